@@ -1,0 +1,124 @@
+"""The baseline: a stock `Seq2SeqTrainer` on the same two checkpoints, with no graftmt code.
+
+    python scripts/benchmarks/stock.py --train train.csv --score dev.csv test.csv --epochs 3
+
+Prints one JSON object. The CSV files have a header that names the two languages.
+"""
+
+import argparse
+import csv
+import json
+import resource
+import sys
+import tempfile
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import sacrebleu
+import torch
+from transformers import (
+    AutoTokenizer,
+    DataCollatorForSeq2Seq,
+    EncoderDecoderModel,
+    GenerationConfig,
+    Seq2SeqTrainer,
+    Seq2SeqTrainingArguments,
+    set_seed,
+)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--train", type=Path, required=True)
+    parser.add_argument("--score", type=Path, nargs="*", default=[])
+    parser.add_argument("--languages", nargs=2, default=["ko", "en"])
+    parser.add_argument("--encoder", default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+    parser.add_argument("--decoder", default="distilbert/distilgpt2")
+    parser.add_argument("--epochs", type=float, default=1)
+    parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--learning-rate", type=float, default=3e-4)
+    parser.add_argument("--float32", action="store_true", help="train in float32 even where bf16 is available")
+    parser.add_argument("--seed", type=int, default=42)
+    return parser.parse_args()
+
+
+def read_pairs(path: Path, languages: list[str]) -> tuple[list[str], list[str]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    return [row[languages[0]] for row in rows], [row[languages[1]] for row in rows]
+
+
+def has_bf16() -> bool:
+    return torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported()
+
+
+def translate(model: Any, source_tokenizer: Any, target_tokenizer: Any, sentences: list[str]) -> list[str]:
+    order = sorted(range(len(sentences)), key=lambda index: len(sentences[index]))
+    translations = [""] * len(sentences)
+    for start in range(0, len(order), 32):
+        indices = order[start : start + 32]
+        batch = source_tokenizer(
+            [sentences[index] for index in indices], padding=True, return_tensors="pt", return_token_type_ids=False
+        ).to(model.device)
+        output = model.generate(**batch, max_length=2 * batch["input_ids"].shape[1] + 10)
+        for index, text in zip(indices, target_tokenizer.batch_decode(output, skip_special_tokens=True), strict=True):
+            translations[index] = text.strip()
+    return translations
+
+
+def run(options: argparse.Namespace) -> dict[str, Any]:
+    set_seed(options.seed)
+    source_tokenizer = AutoTokenizer.from_pretrained(options.encoder)
+    target_tokenizer = AutoTokenizer.from_pretrained(options.decoder)
+    eos = target_tokenizer.eos_token_id
+    model = EncoderDecoderModel.from_encoder_decoder_pretrained(options.encoder, options.decoder)
+    special_ids = {"decoder_start_token_id": eos, "eos_token_id": eos, "pad_token_id": eos}
+    model.config.update(special_ids)
+
+    sources, targets = read_pairs(options.train, options.languages)
+    source_ids = source_tokenizer(sources)["input_ids"]
+    target_ids = target_tokenizer([" " + target for target in targets])["input_ids"]
+    rows = [{"input_ids": ids, "labels": [*labels, eos]} for ids, labels in zip(source_ids, target_ids, strict=True)]
+
+    with tempfile.TemporaryDirectory() as output_dir:
+        arguments = Seq2SeqTrainingArguments(
+            output_dir=output_dir,
+            num_train_epochs=options.epochs,
+            per_device_train_batch_size=options.batch_size,
+            learning_rate=options.learning_rate,
+            warmup_steps=0.1,
+            train_sampling_strategy="group_by_length",
+            bf16=has_bf16() and not options.float32,
+            use_cpu=not torch.cuda.is_available(),
+            save_strategy="no",
+            seed=options.seed,
+        )
+        # With `model=`, the collator builds decoder inputs, so GPT-2's start token is not masked as padding.
+        collator = DataCollatorForSeq2Seq(source_tokenizer, model=model)
+        trainer = Seq2SeqTrainer(model=model, args=arguments, train_dataset=rows, data_collator=collator)
+        seconds = trainer.train().metrics["train_runtime"]
+
+    result = {
+        "train_seconds": seconds,
+        "epoch_seconds": seconds / options.epochs,
+        "pairs_per_second": len(rows) * options.epochs / seconds,
+        "peak_memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "bf16": arguments.bf16,
+    }
+    model.eval()
+    model.generation_config = GenerationConfig(num_beams=4, early_stopping=True, **special_ids)
+    for path in options.score:
+        sources, references = read_pairs(path, options.languages)
+        translations = translate(model, source_tokenizer, target_tokenizer, sources)
+        result[path.stem] = {
+            "bleu": sacrebleu.corpus_bleu(translations, [references]).score,
+            "chrf": sacrebleu.corpus_chrf(translations, [references]).score,
+        }
+    return result
+
+
+if __name__ == "__main__":
+    with redirect_stdout(sys.stderr):  # The Trainer prints its logs.
+        measured = run(parse_arguments())
+    print(json.dumps(measured))

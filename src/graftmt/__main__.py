@@ -1,0 +1,3 @@
+from graftmt.cli.main import main
+
+raise SystemExit(main())

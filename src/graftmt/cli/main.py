@@ -1,0 +1,101 @@
+"""The `graftmt` command.
+
+Each subcommand is the module of its name in this package, with `add_arguments(parser)`,
+`run(arguments, overrides)` and `SETTINGS`, the sections or dotted keys that it honours.
+"""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from graftmt.errors import UserError, nearest
+
+COMMANDS = {
+    "train": "Train a translator",
+    "translate": "Translate text, line for line",
+    "evaluate": "Score and compare checkpoints",
+    "score": "Score and compare text files, with no model",
+    "analyze": "Report what a corpus holds, before training on it",
+    "pairs": "Print a corpus as it is read",
+    "prepare": "Download models and prepare data, for offline compute nodes",
+    "sweep": "Search over settings, with no server",
+    "average": "Average the weights of checkpoints",
+    "export": "Convert a checkpoint to CTranslate2",
+    "tokenizer": "Train a tokenizer",
+}
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    _log_to_stderr()
+    try:
+        _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except UserError as error:
+        print(f"graftmt: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader, such as `head`, has enough. Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(f"graftmt: {error.filename}: {error.strerror}.", file=sys.stderr)
+        return UserError.exit_status
+    return 0
+
+
+def _dispatch(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="graftmt", description="Train a translator from pretrained parts.")
+    parser.add_argument("--version", action="version", version=f"graftmt {version('graftmt')}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    if not argv or argv[0] not in COMMANDS:
+        parser.parse_args(argv or ["--help"])
+
+    command = import_module(f"graftmt.cli.{argv[0]}")
+    subparser = subparsers.choices[argv[0]]
+    subparser.epilog = f"Settings are given as --section.key=value. Used here: {', '.join(command.SETTINGS) or 'none'}."
+    command.add_arguments(subparser)
+    flags, overrides = _split_overrides(argv[1:])
+    arguments = subparser.parse_args(flags)
+    _refuse_unused(argv[0], overrides, command.SETTINGS)
+    command.run(arguments, overrides)
+
+
+def _split_overrides(argv: list[str]) -> tuple[list[str], list[str]]:
+    """Tell `--section.key=value`, `--section.key value` and `--section={...}` from the command's own flags."""
+    flags, overrides = [], []
+    words = iter(argv)
+    for word in words:
+        key, equals, value = word.partition("=")
+        if word.startswith("--") and ("." in key or value.startswith("{")):
+            if not equals and (value := next(words, "--")).startswith("--"):
+                raise UserError(f"{key} has no value. Settings are given as --section.key=value.")
+            overrides.append(f"{key}={value}")
+        else:
+            flags.append(word)
+    return flags, overrides
+
+
+def _refuse_unused(command: str, overrides: list[str], settings: Sequence[str]) -> None:
+    for override in overrides:
+        key = override.removeprefix("--").partition("=")[0]
+        if not any(f"{key}.".startswith(f"{used}.") or used.startswith(f"{key}.") for used in settings):
+            hint = f"Did you mean {nearest(key, settings)}?" if settings else "It takes no settings."
+            raise UserError(f"`graftmt {command}` has no setting {key}. {hint}")
+
+
+def _log_to_stderr() -> None:
+    logger = logging.getLogger("graftmt")
+    # Launchers start the same command in every process, and one voice is enough.
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    logger.handlers = [logging.StreamHandler()]
+    logger.propagate = False

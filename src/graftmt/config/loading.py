@@ -1,0 +1,121 @@
+"""YAML files and command-line overrides, merged into one `EasyDict`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from easydict import EasyDict
+
+from graftmt.errors import UserError, nearest
+
+# A wheel holds the configs inside the package; a checkout holds them at its top level.
+_PACKAGE = Path(__file__).parents[1]
+SHIPPED_CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1] / "configs"
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML with the scalars that people and `wandb agent` type.
+
+    PyYAML reads `1e-05` and `None` as text, Norwegian's `no` as false, and `010` as eight.
+    """
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice; keep one", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+for _tag, _pattern in {
+    "null": r"~|null|Null|NULL|None|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(0|[1-9]\d*(_\d{3})*)",
+    "float": r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)",
+    "merge": r"<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(rf"(?:{_pattern})\Z"), None)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes text that `_Loader` would read as another type, such as a run named `1e5`."""
+
+    yaml_implicit_resolvers = {**yaml.SafeDumper.yaml_implicit_resolvers, **_Loader.yaml_implicit_resolvers}  # noqa: RUF012
+
+
+def load_args(name: str | None, overrides: Sequence[str] = ()) -> EasyDict:
+    args = read_yaml(find_config(name)) if name else {}
+    return EasyDict(merge(args, parse_overrides(overrides)))
+
+
+def find_config(name: str) -> Path:
+    """A path, else the name of a shipped config."""
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    shipped = {file.relative_to(SHIPPED_CONFIGS).as_posix(): file for file in sorted(SHIPPED_CONFIGS.rglob("*.yaml"))}
+    for relative, file in shipped.items():
+        if name.removeprefix("configs/") in (relative, relative.removesuffix(".yaml"), file.name):
+            return file
+    raise UserError(f"No config file or shipped config is named {name}. Did you mean {nearest(name, shipped)}?")
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = yaml.load(file, _Loader)
+    except yaml.reader.ReaderError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(content, dict | None):
+        raise UserError(f"{path} should hold sections of settings, such as `data:`.")
+    # A section whose every line is commented out reads as None.
+    return {key: value for key, value in (content or {}).items() if value is not None}
+
+
+def to_yaml(args: Mapping[str, Any]) -> str:
+    """Text that `read_yaml` reads back unchanged."""
+    return yaml.dump(dict(args), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
+    """`--a.b=1` and `--a={'b': 1}` both give {"a": {"b": 1}}."""
+    args: dict[str, Any] = {}
+    for override in overrides:
+        key, equals, text = override.removeprefix("--").partition("=")
+        if not (override.startswith("--") and equals):
+            raise UserError(f"Cannot read {override!r}. Settings are given as --section.key=value.")
+        value = _parse_value(key, text)
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        args = merge(args, value)
+    return args
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` applied: groups of settings merge, and any other value is replaced."""
+    merged = dict(base)
+    for key, value in changes.items():
+        both_groups = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if both_groups else value
+    return merged
+
+
+def _parse_value(key: str, text: str) -> Any:
+    if text.startswith(("[", "{", "'", '"')):
+        # Tokens such as [CLS] are text, though YAML would read a list.
+        if re.fullmatch(r"\[[A-Z]+\]", text):
+            return text
+        try:
+            return yaml.load(text, _Loader)
+        except yaml.YAMLError as error:
+            raise UserError(f"Cannot read the value of {key}. A list is typed as \"['a', 'b']\". {error}") from None
+    # Anything else is one scalar, so a prefix that ends in ": " or a path with "#" stays whole.
+    loader = _Loader("")
+    tag = loader.resolve(yaml.ScalarNode, text, (True, False))
+    return loader.construct_object(yaml.ScalarNode(tag, text))

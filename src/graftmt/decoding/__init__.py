@@ -1,0 +1,1 @@
+"""One translator over transformers and CTranslate2."""

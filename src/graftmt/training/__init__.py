@@ -1,0 +1,1 @@
+"""The run: batching, loss, the Trainer, tracking and sweeps."""

@@ -1,0 +1,1 @@
+"""Tiny models and checkpoints, built once for each test session."""

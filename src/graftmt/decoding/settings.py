@@ -1,0 +1,134 @@
+"""Generation settings: the user's over the checkpoint's over our defaults, as plain `GenerationConfig` keys."""
+
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graftmt.config import GenerateConfig
+from graftmt.config.section import unknown_key
+from graftmt.errors import UserError
+from graftmt.tokenization.pair import Tokenizers
+
+if TYPE_CHECKING:
+    from transformers import GenerationConfig, PreTrainedModel
+
+logger = logging.getLogger(__name__)
+
+Settings = dict[str, Any]
+
+SETTINGS_FILE = "generation_config.json"
+# Old checkpoints record transformers' default length as if it had been chosen.
+_STOCK_MAX_LENGTH = 20
+_BEAM_KEYS = ("early_stopping", "length_penalty")
+_SAMPLING_KEYS = ("temperature", "top_k", "top_p", "min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff")
+_OUTPUT_KEYS = (
+    "output_attentions",
+    "output_hidden_states",
+    "output_logits",
+    "output_scores",
+    "return_dict_in_generate",
+)
+_BOOKKEEPING_KEYS = ("_commit_hash", "_from_model_config", "transformers_version")
+# transformers moved these searches to code on the hub, which is never run here.
+_REMOVED_KEYS = (
+    "constraints",
+    "diversity_penalty",
+    "dola_layers",
+    "force_words_ids",
+    "num_beam_groups",
+    "penalty_alpha",
+)
+
+
+def apply_generation_settings(model: "PreTrainedModel", tokenizers: Tokenizers, generate: GenerateConfig) -> None:
+    """Write into `model.generation_config` all that stock `generate` needs to translate as we do."""
+    inherited = model.generation_config.to_diff_dict()
+    # The cap follows this run's data, not that of the run or the language model it starts from.
+    inherited.update(max_length=None, max_new_tokens=None)
+    model.generation_config = to_generation_config(resolve_settings(inherited, tokenizers, generate))
+
+
+def saved_settings(folder: Path) -> Settings:
+    path = folder / SETTINGS_FILE
+    try:
+        return json.loads(path.read_bytes()) if path.is_file() else {}
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}. Mend or remove it.") from None
+
+
+def resolve_settings(saved: Mapping[str, Any], tokenizers: Tokenizers, generate: GenerateConfig) -> Settings:
+    """The settings in force. Only keys that have an effect remain, and the cap is always `max_new_tokens`."""
+    given = _with_one_cap(generate.given())
+    _check_given(given)
+    unused = _OUTPUT_KEYS + _BOOKKEEPING_KEYS + _REMOVED_KEYS
+    inherited = {key: value for key, value in saved.items() if value is not None and key not in unused}
+    if inherited.get("max_length") == _STOCK_MAX_LENGTH:
+        del inherited["max_length"]
+    defaults = {"num_beams": generate.num_beams, "early_stopping": True, "max_new_tokens": tokenizers.max_target_tokens}
+    special_ids = {
+        "decoder_start_token_id": tokenizers.start_id,
+        "eos_token_id": tokenizers.eos_id,
+        "pad_token_id": tokenizers.pad_id,
+    }
+    settings = defaults | _with_one_cap(inherited) | special_ids | {"use_cache": True} | given
+
+    if settings["num_beams"] == 1:
+        _drop(settings, _BEAM_KEYS, given, "generate.num_beams is 1")
+    if not settings.get("do_sample"):
+        _drop(settings, _SAMPLING_KEYS, given, "generate.do_sample is not true")
+    settings = {key: value for key, value in settings.items() if value is not None}
+    check_list_length(settings, settings.get("num_return_sequences", 1))
+    return settings
+
+
+def check_list_length(settings: Settings, count: int) -> None:
+    beams = settings["num_beams"]
+    if count < 1:
+        raise UserError(f"An n-best list cannot hold {count} translations. Ask for 1 or more.")
+    if count > beams and not (beams == 1 and settings.get("do_sample")):
+        raise UserError(f"A list of the {count} best needs as many beams. Raise generate.num_beams from {beams}.")
+
+
+def to_generation_config(settings: Settings) -> "GenerationConfig":
+    from transformers import GenerationConfig
+
+    try:
+        config = GenerationConfig(**settings)
+        config.validate(strict=True)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"The settings under `generate` are not valid. {error}") from None
+    return config
+
+
+def _check_given(given: Settings) -> None:
+    if given.keys() <= GenerateConfig.model_fields.keys():
+        return
+    # Imported only for the rarer keys, since it takes longer than translating a page.
+    from transformers import GenerationConfig
+
+    valid = [f"generate.{key}" for key in vars(GenerationConfig()) if key not in _BOOKKEEPING_KEYS]
+    for key in given:
+        if f"generate.{key}" not in valid:
+            raise UserError(unknown_key(f"generate.{key}", valid))
+        if key in _OUTPUT_KEYS:
+            raise UserError(f"generate.{key} has no effect on text. Remove it; `translate --n-best` gives scores.")
+        if key in _REMOVED_KEYS:
+            raise UserError(f"generate.{key} selects a search that transformers no longer holds. Remove it.")
+
+
+def _with_one_cap(settings: Settings) -> Settings:
+    """`max_length`, which counts the start token, restated as `max_new_tokens`."""
+    settings = dict(settings)
+    max_length, cap = settings.pop("max_length", None), settings.pop("max_new_tokens", None)
+    if cap or max_length:
+        settings["max_new_tokens"] = cap or max_length - 1
+    return settings
+
+
+def _drop(settings: Settings, keys: tuple[str, ...], given: Settings, reason: str) -> None:
+    for key in keys:
+        value = settings.pop(key, None)
+        if key in given and value not in (None, 1):
+            logger.warning("generate.%s has no effect, since %s.", key, reason)

@@ -1,0 +1,128 @@
+"""Decoding with transformers' `generate`, which takes every architecture and setting."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
+
+from graftmt.decoding.batches import length_sorted_batches
+from graftmt.decoding.engine import Hypothesis, end_ids
+from graftmt.decoding.settings import Settings, to_generation_config
+from graftmt.tokenization.pair import Tokenizers
+
+# Source tokens times beams. A GPU needs wide batches to be busy; on a CPU they only wait for their slowest sentence.
+_CPU_BATCH_TOKENS = 2048
+_GPU_BATCH_TOKENS = 16384
+
+
+class TransformersEngine:
+    name = "transformers"
+
+    def __init__(
+        self, model: PreTrainedModel, tokenizers: Tokenizers, settings: Settings, batch_tokens: int | None = None
+    ) -> None:
+        self.model = model
+        self.settings = settings
+        self._tokenizers = tokenizers
+        self._generation_config = to_generation_config(settings)
+        self._batch_tokens = batch_tokens
+
+    @property
+    def device(self) -> str:
+        return str(self.model.device)
+
+    def search(self, sources: Sequence[list[int]], count: int = 1, scored: bool = False) -> list[list[Hypothesis]]:
+        with self._borrowed_model():
+            found = self._search(sources, count)
+            results = [
+                [Hypothesis(ids, self._score(source, ids) if scored else None) for ids in outputs[:count]]
+                for source, outputs in zip(sources, found, strict=True)
+            ]
+        if scored and self.settings.get("do_sample"):
+            return [sorted(samples, key=lambda sample: sample.score or 0, reverse=True) for samples in results]
+        return results
+
+    @torch.no_grad()
+    def log_probabilities(self, source: list[int], target: list[int]) -> list[float]:
+        shifted = [self.settings["decoder_start_token_id"], *target[:-1]]
+        decoder_input_ids, labels = torch.tensor([shifted, target], device=self.model.device)
+        logits = self.model(**self._padded([source]), decoder_input_ids=decoder_input_ids[None]).logits[0]
+        return logits.float().log_softmax(-1).gather(1, labels[:, None])[:, 0].tolist()
+
+    def _search(self, sources: Sequence[list[int]], count: int) -> list[list[list[int]]]:
+        """`generate` computes a whole batch until its last sentence ends, so one runaway would cost dearly.
+
+        A first pass stops at a likely length. A search that had ended by then is just what the full cap would give,
+        and the others start again together.
+        """
+        cap, beams = self.settings["max_new_tokens"], self.settings["num_beams"]
+        repeatable = not self.settings.get("do_sample") and (beams == 1 or self.settings.get("early_stopping") is True)
+        found: list[list[list[int]]] = [[] for _ in sources]
+        unfinished = []
+        for batch in self._batches(sources, range(len(sources)), count):
+            limit = min(cap, 2 * len(sources[batch[0]]) + 10) if repeatable and len(batch) > 1 else cap
+            outputs = self._generate([sources[index] for index in batch], max(beams, count), limit)
+            for index, hypotheses in zip(batch, outputs, strict=True):
+                found[index] = hypotheses
+                if limit < cap and max(map(len, hypotheses)) == limit:
+                    unfinished.append(index)
+        for batch in self._batches(sources, unfinished, count):
+            outputs = self._generate([sources[index] for index in batch], count, cap)
+            for index, hypotheses in zip(batch, outputs, strict=True):
+                found[index] = hypotheses
+        return found
+
+    def _batches(self, sources: Sequence[list[int]], indices: Sequence[int], count: int) -> list[list[int]]:
+        default = _CPU_BATCH_TOKENS if self.device == "cpu" else _GPU_BATCH_TOKENS
+        max_tokens = self._batch_tokens or default // max(self.settings["num_beams"], count)
+        batches = length_sorted_batches([len(sources[index]) for index in indices], max_tokens)
+        return [[indices[position] for position in batch] for batch in batches]
+
+    def _generate(self, sources: list[list[int]], count: int, limit: int) -> list[list[list[int]]]:
+        needs_text = "stop_strings" in self.settings or self.settings.get("token_healing")
+        rows = self.model.generate(
+            **self._padded(sources),
+            max_new_tokens=limit,
+            num_return_sequences=count,
+            **({"tokenizer": self._tokenizers.target} if needs_text else {}),
+        )[:, 1:].tolist()
+        ends = end_ids(self.settings)
+        outputs = [row[: next((at + 1 for at, token in enumerate(row) if token in ends), None)] for row in rows]
+        return [outputs[start : start + count] for start in range(0, len(outputs), count)]
+
+    def _padded(self, sources: list[list[int]]) -> dict[str, torch.Tensor]:
+        rows = [torch.tensor(source) for source in sources]
+        input_ids = pad_sequence(rows, batch_first=True, padding_value=self._tokenizers.source_pad_id)
+        # Left to itself, `generate` would guess this mask from the decoder's pad id.
+        mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
+        return {"input_ids": input_ids.to(self.model.device), "attention_mask": mask.to(self.model.device)}
+
+    def _score(self, source: list[int], ids: list[int]) -> float:
+        # `generate` gives scores only along with every step's logits, which can take gigabytes.
+        forced = int("forced_bos_token_id" in self.settings)
+        return sum(self.log_probabilities(source, ids)[forced:]) / len(ids) ** self.settings.get("length_penalty", 1.0)
+
+    @contextmanager
+    def _borrowed_model(self) -> Iterator[None]:
+        """The model in eval mode under our settings, and afterwards as it was: it may be in training."""
+        modes = {module: module.training for module in self.model.modules()}
+        own_config = self.model.generation_config
+        self.model.eval()
+        self.model.generation_config = self._generation_config
+        try:
+            yield
+        finally:
+            self.model.generation_config = own_config
+            for module, training in modes.items():
+                module.training = training
+
+
+class TrainingEngine(TransformersEngine):
+    """For a model in training, whose dropout and shuffling must not depend on how often it is evaluated."""
+
+    def search(self, sources: Sequence[list[int]], count: int = 1, scored: bool = False) -> list[list[Hypothesis]]:
+        device = self.model.device
+        with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
+            return super().search(sources, count, scored)

@@ -1,0 +1,49 @@
+"""What a run does differently as a trial of a sweep, under `wandb agent` or `graftmt sweep`."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from graftmt.config import Config
+
+TRIAL_FOLDER = "GRAFTMT_TRIAL"
+"""The environment variable in which `graftmt sweep` names a trial's folder."""
+_REPORTS = "metrics.jsonl"
+
+
+def in_trial() -> bool:
+    return _trial_folder(Path()) is not None
+
+
+def as_trial(config: Config) -> Config:
+    """A trial has a folder of its own, and never scores `data.test`. Any other run's config is returned as it is.
+
+    The `data` section stays whole, so that trials drop the pairs that overlap the test set, and share one cache.
+    """
+    if (folder := _trial_folder(Path(config.train.output_dir))) is None:
+        return config
+    train = config.train.model_copy(update={"output_dir": str(folder), "score_test": False})
+    return config.model_copy(update={"train": train})
+
+
+def report(rows: Iterable[Mapping[str, Any]], *, restart: bool = False) -> None:
+    """Pass metrics to the `graftmt sweep` that started this run, if one did."""
+    if folder := os.environ.get(TRIAL_FOLDER):
+        with Path(folder, _REPORTS).open("w" if restart else "a", encoding="utf-8") as file:
+            file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def read_reports(folder: Path) -> list[dict[str, Any]]:
+    if not (path := folder / _REPORTS).exists():
+        return []
+    # What follows the last line end is still being written.
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n")[:-1]]
+
+
+def _trial_folder(output_dir: Path) -> Path | None:
+    if folder := os.environ.get(TRIAL_FOLDER):
+        return Path(folder)
+    sweep_id, run_id = os.environ.get("WANDB_SWEEP_ID"), os.environ.get("WANDB_RUN_ID")
+    return output_dir / sweep_id / run_id if sweep_id and run_id else None

@@ -1,0 +1,81 @@
+"""`graftmt analyze`: what a corpus holds, and what cleaning would drop from it."""
+
+import argparse
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+from graftmt.config import load_config
+from graftmt.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+SETTINGS = ("data", "model", "train.max_batch_tokens", "train.output_dir")
+# Stands in for a budget that training would choose from its device.
+TYPICAL_BATCH_TOKENS = 2048
+SHOWN_PLACES = 10
+SHOWN_EXAMPLES = 2
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", required=True, help="a YAML file, or the name of a shipped config")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE.html", help="the page to write (default: train.output_dir + -corpus.html)"
+    )
+
+
+def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    from graftmt.corpus.reader import check_corpora
+
+    config = load_config(arguments.config, overrides)
+    report = (arguments.report or Path(f"{Path(config.train.output_dir)}-corpus.html")).expanduser()
+    if report.suffix.lower() not in (".html", ".htm") or report.is_dir():
+        raise UserError(f"--report is {report}, but should name an .html file.")
+    check_corpora(config.data)
+
+    from graftmt.reports.corpus import write_corpus_report
+    from graftmt.tokenization.analysis import analyze_corpus
+    from graftmt.tokenization.loading import load_tokenizers
+
+    budget = config.train.max_batch_tokens
+    budget = budget if isinstance(budget, int) else TYPICAL_BATCH_TOKENS
+    analysis = analyze_corpus(config.data, load_tokenizers(config), budget)
+    if arguments.json:
+        print(json.dumps(analysis, ensure_ascii=False, indent=2))
+    else:
+        _print_tables(analysis)
+    for warning in analysis["warnings"]:
+        logger.warning(warning)
+    write_corpus_report(analysis, report)
+    logger.info("Histograms and more examples: %s", report)
+
+
+def _print_tables(analysis: dict[str, Any]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    from graftmt.corpus.statistics import describe_sizes
+    from graftmt.reports.corpus import tables
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.print(describe_sizes(analysis["counts"]))
+    for table in tables(analysis, SHOWN_PLACES):
+        shown = Table(box=box.SIMPLE_HEAD, show_edge=False)
+        for index, name in enumerate(table.header):
+            shown.add_column(name, justify="left" if index < table.text_columns else "right", overflow="fold")
+        for row in table.rows:
+            shown.add_row(*row)
+        console.print(f"\n{table.title}", style="bold")
+        console.print(table.note, style="dim")
+        console.print(shown)
+    for name, rule in analysis["rules"].items():
+        if rule["examples"]:
+            console.print(f"\nExamples: {name}", style="bold")
+        for example in rule["examples"][:SHOWN_EXAMPLES]:
+            console.print(f"{example['file']}, line {example['line']}", style="dim", soft_wrap=True)
+            for side in ("source", "target"):
+                # The quotes show an empty side, and control characters come out escaped.
+                console.print(f"  {example[side]!r}", no_wrap=True, overflow="ellipsis")

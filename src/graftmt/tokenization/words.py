@@ -1,0 +1,101 @@
+"""Tokenizing a corpus by its distinct words, which gives the same ids several times faster.
+
+Most tokenizers never look across a space, so a sentence's ids are its words' ids in a row, and words repeat.
+"""
+
+from array import array
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from tokenizers import normalizers, pre_tokenizers
+
+Encode = Callable[[list[str]], list[list[int]]]
+
+IDS = pa.list_(pa.int32())
+# Frequent words turn up early, so the first words seen are the ones worth remembering.
+REMEMBERED_WORDS = 400_000
+# A later word is encoded after this one, since the first word of a text may be tokenized differently.
+LEAD_IN = "a"
+
+_KEEP_SPACES = (normalizers.NFC, normalizers.NFD, normalizers.Lowercase)
+_IGNORE_NEIGHBOURS = (
+    *_KEEP_SPACES,
+    normalizers.NFKC,
+    normalizers.NFKD,
+    normalizers.BertNormalizer,
+    normalizers.Precompiled,
+    normalizers.StripAccents,
+)
+_DISCARD_SPACES = (pre_tokenizers.BertPreTokenizer, pre_tokenizers.Whitespace, pre_tokenizers.WhitespaceSplit)
+
+
+def corpus_encoder(encode: Encode, tokenizer: Any) -> Callable[[pa.Array], pa.ListArray]:
+    """`encode` for an array of texts whose whitespace is folded. Threads may share it."""
+    if never_looks_across_spaces(tokenizer):
+        return _WordEncoder(encode)
+    return lambda texts: pa.array(encode(texts.to_pylist()), IDS)
+
+
+def never_looks_across_spaces(tokenizer: Any) -> bool:
+    """True only of pipelines that are known not to; any other is given whole sentences."""
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if backend is None or getattr(backend.model, "dropout", None):
+        return False
+    added = [token for token in backend.get_added_tokens_decoder().values() if not token.special]
+    if any(token.lstrip or token.rstrip or " " in token.content for token in added):
+        return False
+    splitter = next(_steps(backend.pre_tokenizer), None)
+    if isinstance(splitter, _DISCARD_SPACES):
+        allowed: tuple[type, ...] = (*_IGNORE_NEIGHBOURS, normalizers.Strip)
+    elif isinstance(splitter, pre_tokenizers.Metaspace) and splitter.split:
+        allowed = _IGNORE_NEIGHBOURS
+    elif isinstance(splitter, pre_tokenizers.ByteLevel) and splitter.use_regex:
+        # Its pattern joins runs of spaces, which other normalizers can make.
+        allowed = _KEEP_SPACES
+    else:
+        return False
+    return all(isinstance(step, allowed) for step in _steps(backend.normalizer))
+
+
+def _steps(component: Any) -> Iterator[Any]:
+    if isinstance(component, normalizers.Sequence | pre_tokenizers.Sequence):
+        for step in component:
+            yield from _steps(step)
+    elif component is not None:
+        yield component
+
+
+class _WordEncoder:
+    def __init__(self, encode: Encode) -> None:
+        self._encode = encode
+        alone, followed = encode([LEAD_IN, f"{LEAD_IN} b"])
+        differences = (index for index, (one, other) in enumerate(zip(alone, followed, strict=False)) if one != other)
+        self._lead_in_length = next(differences, len(alone))
+        self._closing_ids = alone[self._lead_in_length :]
+        # Ids are held as bytes, which are small and join quickly. Every text is given a last word, "\t".
+        self._known = {"\t": array("i", self._closing_ids).tobytes()}
+
+    def __call__(self, texts: pa.Array) -> pa.ListArray:
+        # "I am here" becomes "I", " am", " here", "\t".
+        marked = pc.binary_join_element_wise(pc.replace_substring(texts, " ", "\n "), "\t", "\n")
+        sentences = pc.split_pattern(marked, "\n")
+        words = sentences.values.dictionary_encode()
+        word_ids = self._look_up(words.dictionary.to_pylist()).take(words.indices)
+        return pa.ListArray.from_arrays(word_ids.offsets.take(sentences.offsets), word_ids.values)
+
+    def _look_up(self, words: list[str]) -> pa.ListArray:
+        found = list(map(self._known.get, words))
+        new = [index for index, ids in enumerate(found) if ids is None]
+        encoded = self._encode([LEAD_IN + words[index] if words[index][:1] == " " else words[index] for index in new])
+        remember = len(self._known) < REMEMBERED_WORDS
+        for index, ids in zip(new, encoded, strict=True):
+            start = self._lead_in_length if words[index][:1] == " " else 0
+            found[index] = packed = array("i", ids[start : len(ids) - len(self._closing_ids)]).tobytes()
+            if remember:
+                self._known[words[index]] = packed
+        _, byte_offsets, content = pa.array(found, pa.binary()).buffers()
+        offsets = np.frombuffer(byte_offsets, np.int32, len(words) + 1) // 4
+        return pa.ListArray.from_arrays(offsets, np.frombuffer(content, np.int32, offsets[-1]))

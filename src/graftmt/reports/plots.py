@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -33,12 +34,12 @@ _MAX_MARKED_POINTS = 40
 
 
 @matplotlib.rc_context(_STYLE)
-def line_plot(series: Mapping[str, tuple[Sequence[float], Sequence[float]]], x_label: str, y_label: str) -> Markup:
-    """One line for each label, through its (x values, y values)."""
+def line_plot(series: Mapping[str, tuple[Sequence[Any], Sequence[float]]], x_label: str, y_label: str) -> Markup:
+    """One line for each label, through its (x values, y values). The x values are whole numbers or categories."""
     axes = _axes(x_label, y_label)
     for (x, y), color in zip(series.values(), cycle(COLORS)):
         axes.plot(x, y, color=color, marker="o" if len(x) <= _MAX_MARKED_POINTS else "", markersize=4)
-    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     return _figure(axes, series)
 
 

@@ -41,10 +41,11 @@ class Statistics:
     def sentence_scores(self, name: str) -> list[dict[str, float]]:
         return [self.measures[name].scores(row) for row in self.rows[name].tolist()]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, mask: np.ndarray | None = None) -> dict[str, Any]:
+        """The scores with their signatures and the length ratio."""
         signatures = {f"{name}_signature": self.measures[name].signature() for name in self.metrics}
-        output_words, reference_words = self.rows["bleu"][:, :2].sum(axis=0).tolist()
-        return self.scores() | signatures | {"length_ratio": output_words / reference_words if reference_words else 0.0}
+        written, wanted = self.rows["bleu"][slice(None) if mask is None else mask, :2].sum(axis=0).tolist()
+        return self.scores(mask) | signatures | {"length_ratio": written / wanted if wanted else 0.0}
 
 
 def score_corpus(

@@ -1,0 +1,57 @@
+"""The arguments and the printing that `evaluate` and `score` share."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from graftmt.scoring.comparison import System
+
+
+def add_comparison_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--metrics",
+        nargs="+",
+        type=str.lower,
+        metavar="NAME",
+        help="of bleu, chrf, ter and rouge; BLEU and chrF are always given (default: also TER, unless it is slow)",
+    )
+    parser.add_argument(
+        "--resamples",
+        type=_resample_count,
+        default=1000,
+        metavar="N",
+        help="for confidence intervals and the paired test against the first system; 0 for none (default: 1000)",
+    )
+    parser.add_argument("--json", action="store_true", help="print a list with one object for each system, unrounded")
+
+
+def print_systems(systems: Sequence["System"], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps([system.as_json() for system in systems], ensure_ascii=False, indent=2))
+        return
+
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from graftmt.reports.scores import score_table
+
+    scores = score_table({system.name: system.scores for system in systems})
+    table = Table("System", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in scores.headings:
+        table.add_column(heading.replace(" ", "\n").replace("/s", "\na second"), justify="right")
+    for name, cells in scores.rows.items():
+        table.add_row(Text(name), *(f"{cell.value} {cell.interval}\n{cell.test}".strip() for cell in cells))
+    # Wide enough for any table, since rich would otherwise cut names and figures short.
+    Console(width=1000).print(table)
+    signatures = [f"{name} {signature}" for name, signature in scores.signatures.items()]
+    print("", *filter(None, [scores.legend, *signatures]), sep="\n")
+
+
+def _resample_count(text: str) -> int:
+    if not (text.isdecimal() and (int(text) == 0 or 100 <= int(text) <= 100_000)):
+        raise argparse.ArgumentTypeError("give 0, or a number from 100 to 100000")
+    return int(text)

@@ -1,0 +1,81 @@
+"""The page for a training run: scores, curves and samples, all read from the run's folder."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from graftmt.config.loading import read_yaml
+from graftmt.reports.page import render_page
+from graftmt.reports.plots import line_plot
+from graftmt.reports.scores import COLUMNS, score_table
+
+_LISTED_SAMPLES = 10
+_LISTED_STEPS = 4
+_MAX_CURVE_POINTS = 1000
+
+_Log = list[dict[str, Any]]
+
+
+def write_run_report(run_folder: Path | str) -> Path:
+    """Write `report.html` for a run that has its `results.json`."""
+    folder = Path(run_folder)
+    results = json.loads((folder / "results.json").read_bytes())
+    history = json.loads((folder / "trainer_state.json").read_bytes())["log_history"]
+    config = read_yaml(folder / "config.yaml")
+    metric = str(results["metric"]).removeprefix("eval_")
+    render_page(
+        "run.html",
+        folder / "report.html",
+        name=folder.resolve().name,
+        model=config.get("model", {}),
+        data=config.get("data", {}),
+        config_text=(folder / "config.yaml").read_text(encoding="utf-8"),
+        results=results,
+        metric=COLUMNS[metric].label if metric in COLUMNS else metric,
+        table=score_table(results["scores"]) if results["scores"] else None,
+        plots=_plots(history, [name for name in results["scores"] if name != "test"] or ["validation"]),
+        samples=_samples(folder / "samples.jsonl", results["best_step"]),
+    )
+    return folder / "report.html"
+
+
+def _plots(history: _Log, sets: list[str]) -> list[Markup]:
+    def on_each_set(key: str) -> dict[str, str]:
+        # The first set decides the best checkpoint, and is logged without its name.
+        return {sets[0]: f"eval_{key}"} | {name: f"eval_{name}_{key}" for name in sets[1:]}
+
+    charts = {"Loss": on_each_set("loss") | {"training": "loss"}}
+    charts |= {column.label: on_each_set(key) for key, column in COLUMNS.items() if column.direction and key != "loss"}
+    charts["Learning rate"] = {"training": "learning_rate"}
+    plots = []
+    for label, keys in charts.items():
+        if series := {name: curve for name, key in keys.items() if (curve := _curve(history, key))[0]}:
+            plots.append(line_plot(series, "Step", label))
+    return plots
+
+
+def _curve(history: _Log, key: str) -> tuple[list[int], list[float]]:
+    points = [(entry["step"], float(entry[key])) for entry in history if entry.get(key) is not None]
+    points = points[:: -(len(points) // _MAX_CURVE_POINTS + 1)][::-1]
+    return [step for step, _ in points], [value for _, value in points]
+
+
+def _samples(path: Path, best_step: int | None) -> list[dict[str, Any]]:
+    """Each sampled pair, with its translation at the best step and a few others."""
+    rows = [json.loads(line) for line in path.read_bytes().splitlines()] if path.is_file() else []
+    steps = sorted({row["step"] for row in rows})
+    shown = {
+        best_step,
+        *(steps[index * (len(steps) - 1) // (_LISTED_STEPS - 1)] for index in range(_LISTED_STEPS) if steps),
+    }
+    by_pair: dict[tuple[str, str], dict[int, str]] = {}
+    for row in rows:
+        if row["step"] in shown:
+            # A resumed run repeats steps, and the later row is the one that stands.
+            by_pair.setdefault((row["source"], row["reference"]), {})[row["step"]] = row["translation"]
+    return [
+        {"source": source, "reference": reference, "translations": sorted(translations.items())}
+        for (source, reference), translations in list(by_pair.items())[:_LISTED_SAMPLES]
+    ]

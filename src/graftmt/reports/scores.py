@@ -1,0 +1,83 @@
+"""How scores are named and written, in the terminal and in every report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from graftmt.scoring.significance import SIGNIFICANCE_LEVEL
+
+
+class Column(NamedTuple):
+    label: str
+    digits: int
+    direction: int
+    """1 when higher is better, -1 when lower is, and 0 when neither."""
+
+
+COLUMNS = {
+    "bleu": Column("BLEU", 2, 1),
+    "chrf": Column("chrF", 2, 1),
+    "ter": Column("TER", 2, -1),
+    "rouge1": Column("ROUGE-1", 2, 1),
+    "rouge2": Column("ROUGE-2", 2, 1),
+    "rougeL": Column("ROUGE-L", 2, 1),
+    "loss": Column("Loss", 3, -1),
+    "length_ratio": Column("Length ratio", 2, 0),
+    "sentences_per_second": Column("Sentences/s", 1, 0),
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: str
+    interval: str = ""
+    test: str = ""
+    verdict: str = ""
+    """`good` or `bad`, when the difference from the first row is significant."""
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    headings: list[str]
+    rows: dict[str, list[Cell]]
+    signatures: dict[str, str]
+    legend: str
+
+
+def score_table(scores: Mapping[str, Mapping[str, Any]]) -> ScoreTable:
+    """A row for each name, with the columns that the first has."""
+    first = next(iter(scores.values()))
+    keys = [key for key in COLUMNS if key in first]
+    return ScoreTable(
+        headings=[COLUMNS[key].label for key in keys],
+        rows={name: [_cell(key, row, first) for key in keys] for name, row in scores.items()},
+        signatures={_signed_name(key): value for key, value in first.items() if key.endswith("_signature")},
+        legend=_legend([key for row in scores.values() for key in row]),
+    )
+
+
+def _cell(key: str, row: Mapping[str, Any], first: Mapping[str, Any]) -> Cell:
+    digits, interval, p_value = COLUMNS[key].digits, row.get(f"{key}_ci"), row.get(f"{key}_p_value")
+    significant = p_value is not None and p_value < SIGNIFICANCE_LEVEL
+    return Cell(
+        value=f"{row[key]:,.{digits}f}",
+        interval="" if interval is None else f"± {interval:.{digits}f}",
+        test="" if p_value is None else f"p = {p_value:.3f}{' *' if significant else ''}",
+        verdict=("good" if (row[key] - first[key]) * COLUMNS[key].direction > 0 else "bad") if significant else "",
+    )
+
+
+def _signed_name(key: str) -> str:
+    metric = key.removesuffix("_signature")
+    return COLUMNS[metric].label if metric in COLUMNS else metric.upper()
+
+
+def _legend(keys: Sequence[str]) -> str:
+    notes = []
+    if any(key.endswith("_ci") for key in keys):
+        notes.append("± is the 95% confidence interval.")
+    if any(key.endswith("_p_value") for key in keys):
+        notes.append(f"p tests the difference from the first system; * marks p < {SIGNIFICANCE_LEVEL}.")
+    if lower := [column.label for key, column in COLUMNS.items() if key in keys and column.direction < 0]:
+        notes.append(f"Lower is better for {' and '.join(lower).replace('Loss', 'loss')}.")
+    return " ".join(notes)

@@ -1,0 +1,93 @@
+"""JSON and JSON Lines, told apart by their content, since either is often saved under the other's name."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from graftmt.corpus.formats.records import table_of_records, too_deep
+from graftmt.corpus.formats.rows import Row, Table
+from graftmt.corpus.text import Text
+from graftmt.errors import UserError
+
+MAX_DOCUMENT_CHARS = 2**31
+
+# Numbers stay as typed, and so do the tabs that scripts leave unescaped.
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def read_json(text: Text) -> Table:
+    if _is_one_value_a_line(text.head()):
+        lines = enumerate(text.lines(), 1)
+        records = ((number, _decode(line, text.name, number)) for number, line in lines if line.strip())
+        table = table_of_records(text.name, records)
+    else:
+        table = table_of_records(text.name, enumerate(_records_in(_decode(_document(text), text.name, 1)), 1))
+    return replace(table, rows=_whole_characters(table))
+
+
+def _is_one_value_a_line(head: str) -> bool:
+    """Whether the first line, or the second in case the first is broken, is a whole value with no indent."""
+    first, second, *_ = [*re.split(r"\s*[\r\n]", head.strip(), maxsplit=2), ""]
+    return bool(second) and (first[0] + first[-1] in ("{}", "[]") or first[0] + second[0] + second[-1] == "{{}")
+
+
+def _document(text: Text) -> str:
+    blocks, chars = [], 0
+    for block in text.blocks():
+        blocks.append(block)
+        chars += len(block)
+        if chars > MAX_DOCUMENT_CHARS:
+            raise UserError(f"{text.name} is over the limit of 2 GB for one JSON document. Save it as JSON Lines.")
+    return "".join(blocks).strip("\x1a").rstrip() or "[]"
+
+
+def _decode(document: str, name: str, line: int) -> Any:
+    try:
+        return _DECODER.decode(document)
+    except json.JSONDecodeError as error:
+        place = f"{name}, line {line + error.lineno - 1}"
+        raise UserError(f"{place}: not valid JSON at character {error.colno} ({error.msg}). Mend the line.") from None
+    except RecursionError:
+        raise too_deep(name, line) from None
+
+
+def _records_in(document: Any) -> list[Any]:
+    """The records of a list, of a wrapper such as AI Hub's `{"data": [...]}`, or of any layout that pandas writes."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else []
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        return [document["columns"], *document["data"]]
+    groups = {key: value for key, value in document.items() if isinstance(value, dict | list) and value}
+    if nested := _record_lists(document):
+        return max(nested, key=len)
+    if len(groups) == len(document) > 1:
+        if all(isinstance(column, list) for column in groups.values()):
+            return _transposed({key: dict(enumerate(column)) for key, column in groups.items()})
+        if all(isinstance(group, dict) for group in groups.values()):
+            by_column = all(key.isdecimal() for group in groups.values() for key in group)
+            return _transposed(groups) if by_column else list(groups.values())
+    return [document]
+
+
+def _record_lists(document: dict[str, Any]) -> list[list[Any]]:
+    found = []
+    wrappers = [document]
+    for wrapper in wrappers:
+        wrappers.extend(value for value in wrapper.values() if isinstance(value, dict))
+        found += [value for value in wrapper.values() if isinstance(value, list) and value]
+    return [values for values in found if isinstance(values[0], dict | list)]
+
+
+def _transposed(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    indices = dict.fromkeys(index for column in columns.values() for index in column)
+    return [{key: column.get(index) for key, column in columns.items()} for index in indices]
+
+
+def _whole_characters(table: Table) -> Iterator[Row]:
+    for line, cells in table.rows:
+        if half := _SURROGATE.search("".join(cells)):
+            raise UserError(f"{table.name}, line {line}: {half[0]!a} is half a character. Remove the escape.")
+        yield line, cells

@@ -1,0 +1,64 @@
+"""Data sets of the `datasets` library: from the hub, a local copy of a repository, or `save_to_disk`."""
+
+import logging
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from graftmt.corpus.formats.rows import Table
+from graftmt.corpus.languages import language_code
+from graftmt.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+UNSPLIT = "all"
+"""Stands for the only split of a data set that was saved without any."""
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    return (folder / "dataset_dict.json").is_file() or all(
+        (folder / name).is_file() for name in ("state.json", "dataset_info.json")
+    )
+
+
+def open_dataset(name: str, subset: str | None, languages: tuple[str, str]) -> Mapping[str, Any]:
+    """Each split by name. A hub set is downloaded on first use, and read from the cache afterwards."""
+    import datasets
+
+    folder = Path(name).expanduser()
+    if not is_saved_dataset(folder):
+        return _load(str(folder) if folder.is_dir() else name, subset, languages)
+    if subset:
+        raise UserError(f"{name} was written by save_to_disk, and has no subsets. Remove `subset`.")
+    try:
+        saved = datasets.load_from_disk(str(folder))
+    except (OSError, ValueError) as error:
+        raise UserError(f"{name} is not a whole saved data set ({error}). Save or copy it again.") from None
+    return saved if isinstance(saved, Mapping) else {UNSPLIT: saved}
+
+
+def read_dataset(name: str, dataset: Any) -> Table:
+    from graftmt.corpus.formats.arrow import BATCH_ROWS, table_of_batches
+
+    return table_of_batches(name, dataset.with_format("arrow").iter(BATCH_ROWS))
+
+
+@cache
+def _load(name: str, subset: str | None, languages: tuple[str, str]) -> Mapping[str, Any]:
+    import datasets
+
+    try:
+        return datasets.load_dataset(name, subset or _subset_for(datasets.get_dataset_config_names(name), languages))
+    except Exception as error:  # The hub, the network and each file format have exceptions of their own.
+        raise UserError(
+            f"{name} is no file or folder of pairs here, and did not load as a data set: {error}\n"
+            "Check the path, or the id and subset, as in `{dataset: wmt/wmt17, subset: de-en}`."
+        ) from None
+
+
+def _subset_for(subsets: list[str], languages: tuple[str, str]) -> str | None:
+    """The subset that is named after the two languages, in either order."""
+    codes = list(map(language_code, languages))
+    by_codes = {tuple(map(language_code, subset.split("-"))): subset for subset in subsets}
+    return by_codes.get(tuple(codes)) or by_codes.get(tuple(codes[::-1]))

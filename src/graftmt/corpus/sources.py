@@ -1,0 +1,214 @@
+"""From a corpus setting to what it names: table files, line-aligned files and data sets."""
+
+import glob
+import logging
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from graftmt.config.data import Corpus, CorpusSetting, entries_of
+from graftmt.corpus.formats.files import TABLE_SUFFIXES, suffix_of, unpacked_name
+from graftmt.corpus.hub import UNSPLIT, is_saved_dataset, open_dataset
+from graftmt.corpus.languages import is_language, language_code
+from graftmt.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+STARTER = "starter"
+_STARTER_FOLDER = Path(__file__).parent / "starter"
+_SPLIT_NAMES = {
+    "train": ("train", "training"),
+    "validation": ("validation", "val", "valid", "dev"),
+    "test": ("test", "devtest"),
+}
+_SIDE_NAMES = {"source": 0, "src": 0, "target": 1, "tgt": 1, "trg": 1}
+# What Excel, macOS and Windows leave beside the files that they open or copy.
+_LITTER = ("~$", "._", ".~lock.", ".DS_Store", "Thumbs.db", "desktop.ini")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One table file, two line-aligned files, or one split of a data set."""
+
+    name: str
+    files: tuple[Path, ...]
+    corpus: Corpus = field(compare=False)
+    dataset: Any = field(default=None, compare=False)
+
+    @property
+    def is_starter(self) -> bool:
+        return self.dataset is None and self.files[0].parent == _STARTER_FOLDER
+
+    @property
+    def is_aligned(self) -> bool:
+        return self.dataset is None and len(self.files) == 2
+
+
+def corpora_of(setting: CorpusSetting | None) -> Iterator[Corpus]:
+    """Neighbouring plain entries make one corpus, since they may be the two sides of line-aligned files."""
+    for is_plain, entries in groupby(entries_of(setting), key=lambda entry: isinstance(entry, str)):
+        if is_plain:
+            yield Corpus(path=list(map(str, entries)))
+        else:
+            yield from (entry for entry in entries if isinstance(entry, Corpus))
+
+
+def find_sources(corpus: Corpus, languages: tuple[str, str], split: str, own_split_only: bool = False) -> list[Source]:
+    """With `own_split_only`, just what a folder or data set holds under that split's name, which may be nothing."""
+    if corpus.source and corpus.target:
+        return [] if own_split_only else _explicitly_aligned(corpus, corpus.source, corpus.target)
+    finder = _Finder(corpus, languages, split, own_split_only)
+    if corpus.dataset:
+        return finder.in_dataset(corpus.dataset)
+    sources: list[Source] = []
+    files: list[Path] = []
+    faults = []
+    for name in map(str, entries_of(corpus.path)):  # type: ignore[arg-type]
+        try:
+            if _is_dataset(name):
+                sources += finder.in_dataset(name)
+            else:
+                files += finder.in_path(name)
+        except UserError as error:
+            faults.append(str(error))
+    if faults:
+        raise UserError("\n".join(faults))
+    return _paired(list(dict.fromkeys(files)), corpus, languages) + sources
+
+
+def expand(pattern: str) -> list[Path]:
+    """The file at a path, or the files that a glob matches, in order of name."""
+    path = Path(pattern).expanduser()
+    if path.exists() and not path.is_dir():
+        if not path.name.startswith(_LITTER):
+            return [path]
+        # A shell expands `*.xlsx` before we see it.
+        logger.warning("Skipped %s, which is a lock or metadata file.", path)
+        return []
+    matches = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    if files := sorted(file for file in matches if file.is_file() and not file.name.startswith((".", *_LITTER))):
+        return files
+    raise UserError(f"No file matches {pattern}. Check the path; a relative one starts from {Path.cwd()}.")
+
+
+def side_of(path: Path, languages: tuple[str, str]) -> tuple[str, int | None] | None:
+    """For `train.de`, `train.source` or `train_de.txt`: the path without its side, and 0, 1 or None for a third one."""
+    if suffix_of(path) in TABLE_SUFFIXES:
+        return None
+    codes = list(map(language_code, languages))
+    pieces = re.split(r"([\W_]+)", unpacked_name(path))
+    for position in reversed(range(len(pieces))):
+        word = pieces[position].casefold()
+        rest = str(path.parent / "".join([*pieces[:position], "*", *pieces[position + 1 :]]))
+        if word in _SIDE_NAMES:
+            return rest, _SIDE_NAMES[word]
+        if language_code(word) in codes:
+            return rest, codes.index(language_code(word))
+        if is_language(word):
+            return rest, None
+    return None
+
+
+def _is_dataset(name: str) -> bool:
+    path = Path(name).expanduser()
+    is_hub_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and suffix_of(path) not in {*TABLE_SUFFIXES, ".txt"}
+    return is_saved_dataset(path) or bool(is_hub_id and not path.parent.exists())
+
+
+@dataclass(frozen=True)
+class _Finder:
+    corpus: Corpus
+    languages: tuple[str, str]
+    use: str
+    own_split_only: bool
+
+    def in_dataset(self, name: str) -> list[Source]:
+        splits = open_dataset(name, self.corpus.subset, self.languages)
+        return [
+            Source(
+                name if split == UNSPLIT else f"{name}[{split}]",
+                tuple(Path(file["filename"]) for file in splits[split].cache_files),
+                self.corpus,
+                splits[split],
+            )
+            for split in self._choose_splits(name, splits)[:1]
+        ]
+
+    def in_path(self, name: str) -> list[Path]:
+        path = Path(name).expanduser()
+        if name == STARTER:
+            if sorted(map(language_code, self.languages)) != ["en", "ko"]:
+                raise UserError("The starter corpus is Korean and English. For other languages, give your own pairs.")
+            by_split = {UNSPLIT: sorted(_STARTER_FOLDER.glob("*.tsv"))}
+        elif path.is_dir():
+            by_split = self._folder_by_split(path)
+        else:
+            # Toolkits name line-aligned files by their prefix: `train` for train.de and train.en.
+            siblings = () if path.exists() else path.parent.glob(f"{glob.escape(path.name)}.*")
+            sides = sorted(file for file in siblings if side_of(file, self.languages))
+            by_split = {UNSPLIT: sides or expand(name)}
+        return [file for split in self._choose_splits(name, by_split) for file in by_split[split]]
+
+    def _folder_by_split(self, folder: Path) -> dict[str, list[Path]]:
+        files = [
+            file
+            for file in expand(str(folder))
+            if suffix_of(file) in {*TABLE_SUFFIXES, ".txt"} or side_of(file, self.languages)
+            if not file.name.upper().startswith(("README", "LICENSE", "LICENCE"))
+        ]
+        if not files:
+            raise UserError(f"{folder} holds no corpus files. Give a file, or a glob such as {folder}/**/*.csv.")
+        known = {name for names in _SPLIT_NAMES.values() for name in names}
+        by_split: dict[str, list[Path]] = {}
+        for file in files:
+            words = re.findall(r"[a-z]+", file.name.lower())
+            by_split.setdefault(next((word for word in words if word in known), UNSPLIT), []).append(file)
+        return by_split
+
+    def _choose_splits(self, name: str, available: Collection[str]) -> list[str]:
+        own = _matching(self.use, available)
+        if self.own_split_only:
+            # A split that is trained on cannot be held out too.
+            return [split for split in own if split not in _matching(self.corpus.split or "train", available)]
+        wanted = self.corpus.split or self.use
+        if chosen := _matching(wanted, available):
+            if UNSPLIT in available and wanted == "train":
+                logger.warning("%s: only the files named train, validation or test are read.", name)
+            return chosen
+        if UNSPLIT in available and not self.corpus.split and (wanted == "train" or len(available) == 1):
+            return [UNSPLIT]
+        # Hub sets with a single split call it train, whatever it is for.
+        if len(available) == 1 and not self.corpus.split:
+            return list(available)
+        listed = ", ".join(split for split in available if split != UNSPLIT)
+        fix = f"Set `split` to one of {listed}, or give the files themselves." if listed else "Remove `split`."
+        raise UserError(f"{name} has no {wanted} split. {fix}")
+
+
+def _matching(split: str, available: Collection[str]) -> list[str]:
+    names = next((names for names in _SPLIT_NAMES.values() if split == names[0] or split in names), ())
+    return [name for name in dict.fromkeys((split, *names)) if name in available][:1]
+
+
+def _explicitly_aligned(corpus: Corpus, source: str, target: str) -> list[Source]:
+    sources, targets = expand(source), expand(target)
+    if len(sources) != len(targets):
+        raise UserError(f"{source} matches {len(sources)} files and {target} {len(targets)}. Each needs its partner.")
+    return [Source(str(pair[0]), pair, corpus) for pair in zip(sources, targets, strict=True)]
+
+
+def _paired(files: list[Path], corpus: Corpus, languages: tuple[str, str]) -> list[Source]:
+    """Files whose names differ only in the side are line-aligned. Any other file is a table."""
+    sides = {file: side for file in files if (side := side_of(file, languages))}
+    by_side = {side: file for file, side in sides.items()}
+    sources = []
+    for file in files:
+        stem, side = sides.get(file, ("", None))
+        if (stem, 0) not in by_side or (stem, 1) not in by_side:
+            sources.append(Source(str(file), (file,), corpus))
+        elif side == 0:
+            sources.append(Source(str(file), (file, by_side[stem, 1]), corpus))
+    return sources

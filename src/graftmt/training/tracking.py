@@ -140,7 +140,7 @@ def _table(rows: Sequence[Mapping[str, Any]], columns: list[str]) -> Any:
 
 
 @contextmanager
-def _wandb_run(config: WandbConfig, root: Path, default_name: str, **options: Any) -> Iterator[Any]:
+def _wandb_run(config: WandbConfig, root: Path, default_name: str, /, **options: Any) -> Iterator[Any]:
     """A W&B run that is finished on the way out, or None."""
     try:
         run = _start(config, root, default_name, options)
@@ -156,12 +156,14 @@ def _wandb_run(config: WandbConfig, root: Path, default_name: str, **options: An
             try:
                 run.finish(exit_code)
             except Exception as error:
-                logger.warning("W&B did not finish (%s). %s", error, _how_to_sync(root))
+                logger.warning("W&B did not finish (%s). %s", error, _how_to_sync(root, "--include-online"))
 
 
 def _start(config: WandbConfig, root: Path, default_name: str, options: dict[str, Any]) -> Any:
     if config.mode == "disabled":
         return None
+    # W&B's own crash reports would leave the machine even when the run falls back to offline.
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
     ambient = wandb.setup().settings
@@ -208,5 +210,5 @@ def _identity(config: WandbConfig, ambient: Any, default_name: str) -> dict[str,
     return identity
 
 
-def _how_to_sync(root: Path) -> str:
-    return f"To upload this run: wandb sync {shlex.quote(str(root / 'wandb'))}"
+def _how_to_sync(root: Path, *flags: str) -> str:
+    return f"To upload this run: wandb sync {shlex.join([*flags, str(root / 'wandb')])}"

@@ -1,0 +1,202 @@
+"""The model to train: two halves grafted together, an earlier run, or a whole pretrained model."""
+
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    EncoderDecoderModel,
+    GPT2Config,
+    GPT2LMHeadModel,
+    PreTrainedModel,
+)
+
+from graftmt.config import Config, ModelConfig
+from graftmt.config.model import RANDOM
+from graftmt.errors import UserError
+from graftmt.model.embeddings import change_vocabulary
+from graftmt.model.families import FAMILIES, check_family
+from graftmt.model.weights import load_weights, quietly, set_special_ids
+from graftmt.tokenization.checks import OFFSET_POSITIONS
+from graftmt.tokenization.hub import SOURCE_FOLDER, has_tokenizer, model_folder, read_json, tokenizer_folder
+from graftmt.tokenization.loading import GRAFT, HALF_OF
+from graftmt.tokenization.pair import Tokenizers, read_record
+from graftmt.tokenization.reading import read_side
+from graftmt.tokenization.runs import find_checkpoint
+from graftmt.tokenization.side import Side
+
+logger = logging.getLogger(__name__)
+
+_NEW_IN_A_DECODER = ("crossattention", "ln_cross_attn", "cls.predictions", "lm_head")
+# GELU is all but a straight line from here up.
+_PAST_THE_BEND = 3.0
+
+
+@dataclass
+class Assembled:
+    model: PreTrainedModel
+    needs_bridge: bool
+    new_parameters: set[str] = field(default_factory=set)
+    """The names of parameters that were never pretrained."""
+    new_source_rows: list[int] = field(default_factory=list)
+    """The ids whose embeddings were never pretrained."""
+    new_target_rows: list[int] = field(default_factory=list)
+
+
+def check_model(model: ModelConfig) -> None:
+    """Refuse an unsupported architecture from its config alone, before data is prepared or weights are fetched."""
+    if model.checkpoint:
+        found = read_json(find_checkpoint(model.checkpoint, "model.checkpoint", weights=False) / "config.json")
+        parts = {half: found[half] for half in HALF_OF.values()} if found.get("model_type") == GRAFT else {}
+        for role, part in (parts or {"checkpoint": found}).items():
+            check_family(part.get("model_type"), role, model.checkpoint)
+        return
+    for half in HALF_OF.values():
+        if (name := getattr(model, half)) and (half, name) != ("decoder", RANDOM):
+            found = read_json(tokenizer_folder(name, f"model.{half}") / "config.json")
+            check_family(found.get("model_type"), half, name)
+
+
+def build_model(config: Config, tokenizers: Tokenizers) -> Assembled:
+    check_model(config.model)
+    assembled = (_from_checkpoint if config.model.checkpoint else _from_halves)(config.model, tokenizers)
+    model = assembled.model
+    for side, half in HALF_OF.items():
+        _check_ids_fit(getattr(tokenizers, f"{side}_side"), getattr(model.base_model, half), side, half)
+    set_special_ids(model, tokenizers)
+    # BERT's pooler gets no gradient, which breaks DDP. It stays only so that stock loading misses nothing.
+    for name, parameter in model.named_parameters():
+        if "pooler." in name:
+            parameter.requires_grad_(False)
+    assembled.new_parameters &= {name for name, parameter in model.named_parameters() if parameter.requires_grad}
+    model.train()
+    return assembled
+
+
+def _from_halves(settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:
+    encoder, _, source_rows = _load_half("source", settings, tokenizers.source_side)
+    if settings.decoder == RANDOM:
+        decoder = _random_decoder(settings, tokenizers)
+        missing, target_rows = set(decoder.state_dict()), list(range(tokenizers.target_side.size))
+    else:
+        decoder, missing, target_rows = _load_half("target", settings, tokenizers.target_side)
+        _pass_through_missing_head(decoder, missing)
+    new = {f"decoder.{name}" for name in missing} | {"enc_to_dec_proj.weight", "enc_to_dec_proj.bias"}
+    with quietly():
+        model = EncoderDecoderModel(encoder=encoder, decoder=decoder)
+    return Assembled(model, True, new, source_rows, target_rows)
+
+
+def _load_half(side: str, settings: ModelConfig, tokenizer: Side) -> tuple[PreTrainedModel, set[str], list[int]]:
+    half, is_decoder = HALF_OF[side], side == "target"
+    name = getattr(settings, half)
+    folder = model_folder(name, f"model.{half}")
+    found = read_json(folder / "config.json")
+    if settings.trust_remote_code and "auto_map" in found:
+        raise UserError(f"model.{half}: {name} ships its own architecture, which an EncoderDecoderModel cannot reload.")
+    replaced = getattr(settings, f"{side}_tokenizer") and has_tokenizer(folder)
+    changes = {"is_decoder": is_decoder, "add_cross_attention": is_decoder}
+    changes = {key: value for key, value in changes.items() if value or found.get(key)}
+    with quietly():
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    config.update(changes)
+    # The pad id's row gets no gradient, and some configs give another id than their tokenizer pads with.
+    pad_id = tokenizer.role_id("pad_token") or 0
+    if config.model_type not in OFFSET_POSITIONS and pad_id < config.vocab_size:
+        config.pad_token_id = pad_id
+    auto_class, may_lack = (AutoModelForCausalLM, _NEW_IN_A_DECODER) if is_decoder else (AutoModel, ())
+    model, missing = load_weights(auto_class, folder, name, may_lack, config=config)
+    if not replaced:
+        return model, missing, []
+    own = read_side(folder, f"model.{half}", is_decoder, settings.trust_remote_code)
+    model, new_rows = change_vocabulary(model, own, tokenizer)
+    return model, missing, new_rows
+
+
+def _random_decoder(settings: ModelConfig, tokenizers: Tokenizers) -> PreTrainedModel:
+    size = settings.random_decoder
+    config = GPT2Config(
+        vocab_size=tokenizers.target_side.size,
+        n_positions=max(1024, tokenizers.max_target_tokens),
+        n_embd=size.width,
+        n_layer=size.layers,
+        n_head=size.heads,
+        add_cross_attention=True,
+        bos_token_id=tokenizers.start_id,
+        eos_token_id=tokenizers.eos_id,
+        pad_token_id=tokenizers.pad_id,
+    )
+    return GPT2LMHeadModel(config)
+
+
+@torch.no_grad()
+def _pass_through_missing_head(decoder: PreTrainedModel, missing: set[str]) -> None:
+    """Sentence encoders ship no language-model head, and a random one would scramble the tied embeddings."""
+    path = FAMILIES[decoder.config.model_type].head_transform
+    if f"{path}.weight" in missing:
+        dense = decoder.get_submodule(path)
+        torch.nn.init.eye_(dense.weight)
+        # The LayerNorm that follows removes this offset again.
+        dense.bias.fill_(_PAST_THE_BEND)
+
+
+def _from_checkpoint(settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:
+    name, trust, random = settings.checkpoint or "", settings.trust_remote_code, settings.weights == RANDOM
+    if settings.encoder or settings.decoder:
+        logger.info("Starting from model.checkpoint (%s), in place of model.encoder and model.decoder.", name)
+    folder = find_checkpoint(name, "model.checkpoint", weights=not random, code=trust)
+    if random:
+        with quietly():
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=trust)
+            model = AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32, trust_remote_code=trust)
+    else:
+        model, _ = load_weights(AutoModelForSeq2SeqLM, folder, name, trust_remote_code=trust)
+    replace_tokenizers = _replace_in_graft if model.config.model_type == GRAFT else _replace_in_whole
+    assembled = replace_tokenizers(model, folder, settings, tokenizers)
+    if random:
+        assembled.new_parameters = set(assembled.model.state_dict())
+        assembled.new_source_rows = list(range(tokenizers.source_side.size))
+        assembled.new_target_rows = list(range(tokenizers.target_side.size))
+    return assembled
+
+
+def _replace_in_graft(model: PreTrainedModel, folder: Path, settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:
+    # For a checkpoint from plain transformers, the settings name the tokenizers that it was trained with.
+    if not read_record(folder) or not (settings.source_tokenizer or settings.target_tokenizer):
+        return Assembled(model, needs_bridge=False)
+    encoder, source_rows = change_vocabulary(
+        model.encoder, Side.load(folder / SOURCE_FOLDER, ""), tokenizers.source_side
+    )
+    decoder, target_rows = change_vocabulary(model.decoder, Side.load(folder, ""), tokenizers.target_side)
+    with quietly():
+        changed = EncoderDecoderModel(encoder=encoder, decoder=decoder)
+    if hasattr(model, "enc_to_dec_proj"):
+        changed.enc_to_dec_proj = model.enc_to_dec_proj
+    return Assembled(changed, False, set(), source_rows, target_rows)
+
+
+def _replace_in_whole(model: PreTrainedModel, folder: Path, settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:
+    if not (settings.source_tokenizer or settings.target_tokenizer) or not has_tokenizer(folder):
+        return Assembled(model, needs_bridge=False)
+    if tokenizers.source_side.backend.get_vocab() != tokenizers.target_side.backend.get_vocab():
+        raise UserError(
+            f"{settings.checkpoint} has one vocabulary for both sides. Train a tokenizer on both languages, and set "
+            "model.source_tokenizer and model.target_tokenizer to it."
+        )
+    own = read_side(folder, "model.checkpoint", target=True, trust_remote_code=settings.trust_remote_code)
+    model, new_rows = change_vocabulary(model, own, tokenizers.target_side)
+    return Assembled(model, False, set(), new_rows, new_rows)
+
+
+def _check_ids_fit(tokenizer: Side, half: PreTrainedModel, side: str, role: str) -> None:
+    if tokenizer.size > (rows := half.get_input_embeddings().num_embeddings):
+        raise UserError(
+            f"The {side} tokenizer {tokenizer.name} has ids up to {tokenizer.size - 1}, but the {role}'s embedding "
+            f"table has {rows} rows. Use the tokenizer that the {role} was trained with. If this is it, with tokens "
+            f"added, keep it beside the weights and also name it in model.{side}_tokenizer, which adds their rows."
+        )

@@ -1,0 +1,61 @@
+"""Finding, loading and saving checkpoints. Importing this loads neither torch nor transformers."""
+
+import os
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from graftmt.errors import UserError
+from graftmt.tokenization.hub import read_json
+from graftmt.tokenization.pair import Tokenizers, read_record
+from graftmt.tokenization.runs import WHOLE_MARK, find_checkpoint, run_folder_of, whole_checkpoints
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+__all__ = ["find_checkpoint", "load_model", "mark_whole", "run_folder_of", "save_checkpoint", "whole_checkpoints"]
+
+
+def load_model(
+    folder: str | Path, tokenizers: Tokenizers | None = None, trust_remote_code: bool = False
+) -> "PreTrainedModel":
+    """A model in float32 and eval mode. `tokenizers` supply the special ids that plain transformers may not save."""
+    from transformers import AutoModelForSeq2SeqLM
+
+    from graftmt.model.weights import load_weights, set_special_ids
+
+    folder = Path(folder)
+    read_record(folder)
+    if read_json(folder / "config.json").get("is_encoder_decoder") is False:
+        raise UserError(f"{folder} is not a sequence-to-sequence model. Give a run, or a whole model such as T5.")
+    model, _ = load_weights(AutoModelForSeq2SeqLM, folder, str(folder), trust_remote_code=trust_remote_code)
+    if tokenizers:
+        set_special_ids(model, tokenizers)
+    return model
+
+
+def save_checkpoint(model: "PreTrainedModel", tokenizers: Tokenizers, folder: str | Path) -> None:
+    """Write a folder that stock transformers loads. A new folder appears whole or not at all."""
+    from graftmt.model.weights import quietly
+
+    folder = Path(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as scratch:
+        staged = Path(scratch) / "checkpoint"
+        with quietly():
+            model.save_pretrained(staged)
+        tokenizers.save(staged)
+        if folder.exists():
+            shutil.copytree(staged, folder, dirs_exist_ok=True, copy_function=os.replace)
+        else:
+            staged.rename(folder)
+
+
+def mark_whole(checkpoint: str | Path) -> None:
+    """Record that every file is written. They are flushed first, so that the mark is true after a power cut."""
+    for path in Path(checkpoint).rglob("*"):
+        if path.is_file():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+    (Path(checkpoint) / WHOLE_MARK).touch()

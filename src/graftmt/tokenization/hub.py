@@ -1,0 +1,133 @@
+"""From a model's name to a local folder. What is already cached is used without asking the hub."""
+
+import json
+from collections.abc import Callable
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from graftmt.errors import UserError
+
+RECORD_FILE = "graftmt.json"
+SOURCE_FOLDER = "source_tokenizer"
+
+# Fetched in this order, so that the files by which a download counts as finished come last.
+_TOKENIZER_PATTERNS = (
+    "config.json",
+    "generation_config.json",
+    RECORD_FILE,
+    f"{SOURCE_FOLDER}/*",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "*vocab.json",
+    "*.spm",
+    "*.model",
+    "merges.txt",
+    "vocab.txt",
+    "tokenizer.json",
+)
+_WEIGHT_FORMATS = (("model.safetensors", "model-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*.bin"))
+
+
+def tokenizer_folder(name: str | Path, key: str, code: bool = False) -> Path:
+    """A folder with the config and the tokenizer of `name`, which the setting `key` gave."""
+    return _folder(str(name), key, has_tokenizer, weights=False, code=code)
+
+
+def model_folder(name: str | Path, key: str, code: bool = False) -> Path:
+    """A folder with the weights too."""
+    return _folder(str(name), key, has_weights, weights=True, code=code)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A model's settings file; each of them is optional."""
+    if not path.is_file():
+        return {}
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Copy or download it again.") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path} is damaged (it holds no settings). Copy or download it again.")
+    return content
+
+
+def has_tokenizer(folder: Path) -> bool:
+    if any(any(folder.glob(pattern)) for pattern in ("tokenizer.json", "merges.txt", "*.model", "target.spm")):
+        return True
+    return (folder / "vocab.txt").is_file() and not lists_sentencepieces(folder / "vocab.txt")
+
+
+def lists_sentencepieces(vocabulary: Path) -> bool:
+    """Whether a vocab.txt is like KoBERT's: it numbers the pieces of a SentencePiece model, and is no WordPiece."""
+    content = vocabulary.read_bytes() if vocabulary.is_file() else b""
+    return content.count("\n▁".encode()) > content.count(b"\n##")
+
+
+def has_weights(folder: Path) -> bool:
+    for single, _ in _WEIGHT_FORMATS:
+        shards = read_json(folder / f"{single}.index.json").get("weight_map", {single: single}).values()
+        if all((folder / shard).is_file() for shard in set(shards)):
+            return True
+    return False
+
+
+def _folder(name: str, key: str, is_complete: Callable[[Path], bool], weights: bool, code: bool) -> Path:
+    if (path := Path(name).expanduser()).is_dir():
+        return path
+    if path.exists():
+        raise UserError(f"{key}: {name} is a file. Give the folder that holds the model or tokenizer.")
+
+    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub.errors import HFValidationError
+
+    try:
+        cached = [try_to_load_from_cache(name, file) for file in ("config.json", "tokenizer_config.json")]
+    except HFValidationError:
+        raise UserError(f"{key}: there is no folder {name}.") from None
+    for folder in {Path(file).parent for file in cached if isinstance(file, str)}:
+        # Plain transformers caches one of our checkpoints without its record, and a model without its code.
+        lacks_record = "saved_by" in read_json(folder / "tokenizer_config.json") and not (folder / RECORD_FILE).exists()
+        lacks_code = code and _ships_code(folder) and not any(folder.glob("*.py"))
+        if is_complete(folder) and not lacks_record and not lacks_code:
+            return folder
+    return _download(name, key, weights, code)
+
+
+def _ships_code(folder: Path) -> bool:
+    return any("auto_map" in read_json(folder / file) for file in ("config.json", "tokenizer_config.json"))
+
+
+def _download(name: str, key: str, weights: bool, code: bool) -> Path:
+    import httpx2
+    from huggingface_hub import HfApi, hf_hub_download
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled
+
+    try:
+        listed = [file.rfilename for file in HfApi().model_info(name, timeout=30).siblings or []]
+        paths = [Path(hf_hub_download(name, file)) for file in _wanted(listed, weights, code)]
+    except (httpx2.HTTPError, HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled) as error:
+        if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403, 404):
+            raise UserError(
+                f"{key}: {name} is neither a folder nor a model that the hub will serve (HTTP "
+                f"{error.response.status_code}). Check the spelling; a private or gated model needs `hf auth login`."
+            ) from None
+        raise UserError(
+            f"{key}: {name} is not a folder or in the cache, and the hub cannot be reached ({type(error).__name__}). "
+            "Check the spelling and the connection, or give a folder that holds the model."
+        ) from None
+    if not paths:
+        raise UserError(f"{key}: {name} holds no transformers model or tokenizer.")
+    return min((path.parent for path in paths), key=lambda folder: len(folder.parts))
+
+
+def _wanted(listed: list[str], weights: bool, code: bool) -> list[str]:
+    """The files to fetch. Repositories also hold the same weights for other frameworks."""
+    files = [file for file in listed if "/" not in file.removeprefix(f"{SOURCE_FOLDER}/")]
+    patterns = ["*.py"] * code + list(_TOKENIZER_PATTERNS)
+    for single, shards in _WEIGHT_FORMATS if weights else ():
+        if single in files or f"{single}.index.json" in files:
+            patterns += [single] if single in files else [f"{single}.index.json", shards]
+            break
+    return list(dict.fromkeys(file for pattern in patterns for file in files if fnmatch(file, pattern)))

@@ -1,0 +1,66 @@
+"""How a whole model is told its task: T5's prefix, and the language tokens of M2M100, NLLB and Marian."""
+
+import re
+from typing import Any
+
+from graftmt.config import Config
+from graftmt.errors import UserError, nearest
+from graftmt.tokenization.side import Side
+
+_LANGUAGE_TOKEN = re.compile(r"__(\w+)__|>>(\w+)<<|([a-z]{3}_[A-Z][a-z]{3})")
+# The languages that T5 was taught to translate. Any other goes by its code.
+_T5_NAMES = {"en": "English", "de": "German", "fr": "French", "ro": "Romanian"}
+
+
+def task_prefix(model_config: dict[str, Any], source_lang: str | None, target_lang: str | None) -> str:
+    """The prefix of a T5 that was trained with them; no other model has one."""
+    if model_config.get("model_type") != "t5" or not model_config.get("task_specific_params"):
+        return ""
+    if not (source_lang and target_lang):
+        raise UserError("T5 is told its task by a prefix. Set data.source_lang and data.target_lang, or model.prefix.")
+    if source_lang == target_lang:
+        return "summarize: "
+    return f"translate {_T5_NAMES.get(source_lang, source_lang)} to {_T5_NAMES.get(target_lang, target_lang)}: "
+
+
+def add_language_tokens(source: Side, target: Side, model_type: str, config: Config) -> None:
+    """Put the tokens into each side's frame, so that the saved tokenizers add them too."""
+    marks_both = model_type == "m2m_100"
+    marks_target = model_type == "marian" and _language_tokens(source)
+    for side, used in (("source", marks_both), ("target", marks_both or marks_target)):
+        if getattr(config.model, f"{side}_lang_token") and not used:
+            raise UserError(f"model.{side}_lang_token is set, but this model takes no such token. Remove it.")
+    if marks_both:
+        source.set_frame([_language_id(source, "source", config)], [source.backend.token_to_id("</s>")])
+        target.set_frame([_language_id(target, "target", config)], target.frame[1][:1])
+    elif marks_target:
+        source.set_frame([_language_id(source, "target", config)], source.frame[1])
+
+
+def _language_tokens(side: Side) -> dict[str, str]:
+    """Each language token, by its language tag."""
+    matches = filter(None, map(_LANGUAGE_TOKEN.fullmatch, side.controls))
+    return {match[match.lastindex or 0].replace("_", "-"): match[0] for match in matches}
+
+
+def _language_id(side: Side, which: str, config: Config) -> int:
+    from langcodes import closest_supported_match, tag_is_valid
+
+    key, tokens = f"model.{which}_lang_token", _language_tokens(side)
+    language = getattr(config.data, f"{which}_lang")
+    if not tokens:
+        raise UserError(f"The tokenizer {side.name} has no language tokens, and this model needs them. Use its own.")
+    if token := getattr(config.model, f"{which}_lang_token"):
+        if token not in tokens.values():
+            raise UserError(f"{key}: {side.name} has no {token}. Did you mean {nearest(token, tokens.values())}?")
+        return side.controls[token]
+    if not language:
+        raise UserError(f"{side.name} translates many languages. Set data.{which}_lang, or {key}.")
+    tag = language.replace("_", "-")
+    if tag not in tokens and tag_is_valid(tag):
+        # A small distance allows for a region or a macrolanguage, but never for a neighbouring language.
+        tag = closest_supported_match(tag, sorted(filter(tag_is_valid, tokens)), max_distance=5)
+    if tag not in tokens:
+        example = nearest(language, tokens.values())
+        raise UserError(f"{side.name} has no token for the language {language}. Set {key} to one, such as {example}.")
+    return side.controls[tokens[tag]]

@@ -1,0 +1,163 @@
+"""The tokenizers that a config asks for: of two halves, of an earlier run, or of a model from plain transformers."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graftmt.config import Config
+from graftmt.config.model import RANDOM
+from graftmt.errors import UserError
+from graftmt.tokenization.checks import length_limit
+from graftmt.tokenization.hub import SOURCE_FOLDER, has_tokenizer, read_json, tokenizer_folder
+from graftmt.tokenization.languages import add_language_tokens, task_prefix
+from graftmt.tokenization.pair import Tokenizers, read_record, read_saved
+from graftmt.tokenization.reading import add_leading_space, read_side
+from graftmt.tokenization.runs import find_checkpoint
+from graftmt.tokenization.side import Side
+from graftmt.tokenization.special import set_source_tokens, set_target_tokens
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
+
+logger = logging.getLogger(__name__)
+
+GRAFT = "encoder-decoder"
+HALF_OF = {"source": "encoder", "target": "decoder"}
+
+
+def load_tokenizer(name: str | Path, key: str = "tokenizer") -> "PreTrainedTokenizerFast":
+    """One tokenizer by hub id or folder, with its own control tokens around the text."""
+    side = read_side(name, key)
+    if (eos := side.role_id("eos_token")) is not None and side.role_id("bos_token", "cls_token") is None:
+        side.assign("bos_token", next(iter(side.frame[0]), eos))
+    return side.stock
+
+
+def load_tokenizers(config: Config) -> Tokenizers:
+    """The tokenizers to train with."""
+    model = config.model
+    if not model.checkpoint:
+        return _of_halves(config)
+    folder = find_checkpoint(model.checkpoint, "model.checkpoint", weights=False, code=model.trust_remote_code)
+    return _of_earlier_run(folder, config) if read_record(folder) else _of_plain_model(folder, config)
+
+
+def checkpoint_tokenizers(folder: Path, config: Config) -> Tokenizers:
+    """The tokenizers to translate with."""
+    if not (record := read_record(folder)):
+        return _of_plain_model(folder, config)
+    for key in ("source_tokenizer", "target_tokenizer"):
+        if getattr(config.model, key) not in (None, record[key]):
+            raise UserError(f"{folder} holds the tokenizers that it was trained with. Remove model.{key}.")
+    saved = read_saved(folder)
+    prefix = saved.prefix if config.model.prefix == "auto" else config.model.prefix
+    return replace(saved, prefix=prefix, **_limits(config, read_json(folder / "config.json"), saved))
+
+
+def _of_halves(config: Config) -> Tokenizers:
+    model = config.model
+    if not (model.encoder and model.decoder):
+        raise UserError("Set model.encoder and model.decoder, or model.checkpoint, or start from --config ko2en.yaml.")
+    halves = {"encoder": model.encoder} | ({} if model.decoder == RANDOM else {"decoder": model.decoder})
+    configs = {
+        half: read_json(tokenizer_folder(name, f"model.{half}") / "config.json") for half, name in halves.items()
+    }
+    source = _read("source", config, model.encoder, "model.encoder")
+    # A new decoder has no tokenizer of its own, and a multilingual encoder's serves both sides.
+    target = _read("target", config, halves.get("decoder", model.encoder), "model.decoder")
+    add_leading_space(target)
+    return _finish(source, target, config, {"model_type": GRAFT, "decoder": {}} | configs, trained={})
+
+
+def _of_earlier_run(folder: Path, config: Config) -> Tokenizers:
+    saved, model, data = read_saved(folder), config.model, config.data
+    model_config = read_json(folder / "config.json")
+    source, target = saved.source_side, saved.target_side
+    trained = {"decoder_start_token_id": saved.start_id, "eos_token_id": saved.eos_id, "pad_token_id": saved.pad_id}
+    if model.source_tokenizer:
+        source = _read("source", config)
+    if model.target_tokenizer:
+        target, trained = _read("target", config), {}
+        if model_config.get("model_type") == GRAFT:
+            add_leading_space(target)
+    languages = (data.source_lang or saved.source_lang, data.target_lang or saved.target_lang)
+    if languages != (saved.source_lang, saved.target_lang):
+        logger.warning(
+            "%s translates %s to %s, and this run %s to %s.", folder, saved.source_lang, saved.target_lang, *languages
+        )
+    return _finish(source, target, config, model_config, trained, saved)
+
+
+def _of_plain_model(folder: Path, config: Config) -> Tokenizers:
+    model_config = read_json(folder / "config.json")
+    if model_config.get("model_type") == GRAFT:
+        source, target = (_read_plain_half(side, folder, model_config, config) for side in HALF_OF)
+    else:
+        source, target = (_read(side, config, folder, "model.checkpoint") for side in HALF_OF)
+    trained = model_config | read_json(folder / "generation_config.json")
+    if model_config.get("model_type") != GRAFT and config.model.target_tokenizer and has_tokenizer(folder):
+        own = read_side(folder, "model.checkpoint", target=True)
+        trained = trained if own.backend.get_vocab() == target.backend.get_vocab() else {}
+    return _finish(source, target, config, model_config, trained)
+
+
+def _read_plain_half(side: str, folder: Path, model_config: dict[str, Any], config: Config) -> Side:
+    """Plain transformers saves one tokenizer at most, and does not say whose it is."""
+    half = HALF_OF[side]
+    if getattr(config.model, f"{side}_tokenizer"):
+        return _read(side, config)
+    rows = model_config[half].get("vocab_size", 0)
+    for place in [folder / SOURCE_FOLDER] * (side == "source") + [folder]:
+        # Embedding tables are padded to a round size.
+        if has_tokenizer(place) and 0 <= rows - (found := _read(side, config, place, "checkpoint")).size < 128:
+            return found
+    if name := getattr(config.model, half):
+        return _read(side, config, name, f"model.{half}")
+    example = model_config[half].get("_name_or_path") or "NAME"
+    raise UserError(
+        f"{folder} does not hold its {half}'s tokenizer. Name it, as in --model.{side}_tokenizer={example}."
+    )
+
+
+def _read(side: str, config: Config, own: str | Path = "", own_key: str = "") -> Side:
+    """The tokenizer that the user named for a side, else the model's own."""
+    named = getattr(config.model, f"{side}_tokenizer")
+    name, key = (named, f"model.{side}_tokenizer") if named else (own, own_key)
+    return read_side(name, key, side == "target", config.model.trust_remote_code)
+
+
+def _finish(
+    source: Side,
+    target: Side,
+    config: Config,
+    model_config: dict[str, Any],
+    trained: dict[str, Any],
+    saved: Tokenizers | None = None,
+) -> Tokenizers:
+    model, model_type = config.model, model_config.get("model_type", "")
+    source_lang = config.data.source_lang or (saved.source_lang if saved else None)
+    target_lang = config.data.target_lang or (saved.target_lang if saved else None)
+    same_task = saved is not None and (source_lang, target_lang) == (saved.source_lang, saved.target_lang)
+
+    set_source_tokens(source)
+    start_id = set_target_tokens(target, model, trained, keep_opening=model_type != GRAFT)
+    if not same_task or model.source_lang_token or model.target_lang_token:
+        add_language_tokens(source, target, model_type, config)
+    prefix = model.prefix
+    if prefix == "auto":
+        prefix = saved.prefix if saved and same_task else task_prefix(model_config, source_lang, target_lang)
+    return Tokenizers(
+        source, target, start_id, source_lang, target_lang, prefix, **_limits(config, model_config, saved)
+    )
+
+
+def _limits(config: Config, model_config: dict[str, Any], saved: Tokenizers | None) -> dict[str, Any]:
+    """The length settings: the user's, else the checkpoint's, else the defaults."""
+    asked = config.data.model_fields_set
+    keys = ("max_source_tokens", "max_target_tokens", "overlong")
+    limits = {key: getattr(saved if saved and key not in asked else config.data, key) for key in keys}
+    for side, half in HALF_OF.items():
+        key = f"max_{side}_tokens"
+        limits[key] = length_limit(limits[key], key in asked, side, half, model_config.get(half, model_config))
+    return limits

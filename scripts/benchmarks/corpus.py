@@ -15,7 +15,7 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, wait
 from itertools import islice
 from multiprocessing import get_context
@@ -24,11 +24,12 @@ from typing import Any
 
 import openpyxl
 import psutil
-from graftmt.corpus.reader import corpus_from_files, read_pairs
 
 from graftmt.config import Config, load_config
+from graftmt.corpus.reader import corpus_from_files, read_pairs
 
 BASELINE_PAIRS = 20_000
+CHECKED_PAIRS = 2000
 WORKBOOKS = 10
 
 
@@ -58,42 +59,44 @@ def write_corpus(pairs: Iterator[list[str]], count: int, header: list[str], fold
     return str(folder / f"*.{form}")
 
 
-def start(config: Config, baseline: list[list[str]]) -> dict[str, Any]:
-    from graftmt.tokenization.loading import load_tokenizers
+def row_by_row_rate(config: Config, pairs: list[list[str]]) -> float:
+    from transformers import AutoTokenizer
 
+    source_tokenizer, target_tokenizer = map(
+        AutoTokenizer.from_pretrained, (config.model.encoder, config.model.decoder)
+    )
+    began = time.perf_counter()
+    for source, target in pairs:
+        source_tokenizer(source), target_tokenizer(target)
+    return len(pairs) / (time.perf_counter() - began)
+
+
+def start(config: Config) -> dict[str, Any]:
+    from graftmt.tokenization.loading import load_tokenizers
     from graftmt.tokenization.prepare import prepare_corpus
 
     tokenizers = load_tokenizers(config)
-    source_tokenizer, target_tokenizer = tokenizers.source, tokenizers.target
     began = time.perf_counter()
     corpus = prepare_corpus(config.data, tokenizers)
-    result = {"seconds": time.perf_counter() - began, "counts": corpus.counts}
-    result["peak_bytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-    if baseline:
-        began = time.perf_counter()
-        for source, target in baseline:
-            source_tokenizer(source), target_tokenizer(target)
-        result["row_by_row_rate"] = len(baseline) / (time.perf_counter() - began)
-        rows = corpus.train[:: max(1, len(corpus.train) // BASELINE_PAIRS)]
-        assert rows["input_ids"] == tokenizers.encode_sources(rows["source"])
-        assert rows["labels"] == tokenizers.encode_targets(rows["target"])
-    return result
+    seconds = time.perf_counter() - began
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    rows = corpus.train[:: max(1, len(corpus.train) // CHECKED_PAIRS)]
+    assert rows["input_ids"] == tokenizers.encode_sources(rows["source"])
+    assert rows["labels"] == tokenizers.encode_targets(rows["target"])
+    return {"seconds": seconds, "peak_bytes": peak, "counts": corpus.counts}
 
 
-def start_in_new_process(config: Config, baseline: list[list[str]]) -> dict[str, Any]:
-    """The process knows its own exact peak, and sampling covers any processes that it starts."""
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> tuple[Any, int]:
+    """The result, and the sampled peak memory of the process and any that it starts."""
     peak = 0
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        future = pool.submit(start, config, baseline)
+        future = pool.submit(function, *arguments)
         while wait([future], timeout=0.25).not_done:
             tree = [
                 child.as_dict(["memory_info"])["memory_info"] for child in psutil.Process().children(recursive=True)
             ]
             peak = max(peak, sum(memory.rss for memory in tree if memory))
-        result = future.result()
-    return result | {"peak_bytes": max(peak, result["peak_bytes"])}
+        return future.result(), peak
 
 
 def main() -> None:
@@ -108,9 +111,11 @@ def main() -> None:
 
     header = [arguments.source_lang, arguments.target_lang]
     languages = [f"--data.source_lang={header[0]}", f"--data.target_lang={header[1]}"]
-    data = load_config(arguments.config, languages).data
-    given = [(pair.source, pair.target) for pair in read_pairs(corpus_from_files(arguments.files), data)]
-    baseline = list(made_up_pairs(given, min(BASELINE_PAIRS, *arguments.sizes)))
+    config = load_config(arguments.config, languages)
+    given = [(pair.source, pair.target) for pair in read_pairs(corpus_from_files(arguments.files), config.data)]
+    baseline, _ = in_new_process(
+        row_by_row_rate, config, list(made_up_pairs(given, min(BASELINE_PAIRS, *arguments.sizes)))
+    )
     results = []
     for form in arguments.formats:
         for size in arguments.sizes:
@@ -119,7 +124,7 @@ def main() -> None:
                 config = load_config(
                     arguments.config, [*languages, f"--data.train={files}", f"--data.cache_dir={scratch}"]
                 )
-                first, second = start_in_new_process(config, baseline), start_in_new_process(config, [])
+                (first, tree_peak), (second, _) = in_new_process(start, config), in_new_process(start, config)
             results.append(
                 {
                     "format": form,
@@ -127,9 +132,9 @@ def main() -> None:
                     "kept": first["counts"]["train"],
                     "seconds": first["seconds"],
                     "pairs_per_second": size / first["seconds"],
-                    "row_by_row_pairs_per_second": first["row_by_row_rate"],
-                    "times_row_by_row": size / first["seconds"] / first["row_by_row_rate"],
-                    "peak_gb": first["peak_bytes"] / 1e9,
+                    "row_by_row_pairs_per_second": baseline,
+                    "times_row_by_row": size / first["seconds"] / baseline,
+                    "peak_gb": max(first["peak_bytes"], tree_peak) / 1e9,
                     "second_start_seconds": second["seconds"],
                     "second_start_share": second["seconds"] / first["seconds"],
                 }

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 SETTINGS = ("data", "model", "train.max_batch_tokens", "train.output_dir")
 # Stands in for a budget that training would choose from its device.
-TYPICAL_BATCH_TOKENS = 2048
+TYPICAL_BATCH_TOKENS = 4096
 SHOWN_PLACES = 10
 SHOWN_EXAMPLES = 2
 

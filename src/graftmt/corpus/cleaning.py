@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftmt.config import DataConfig
-from graftmt.corpus.languages import scripts_of
+from graftmt.corpus.languages import language_code, scripts_of
 
 # In the order of application: a pair that breaks several rules is counted under the first.
 RULES = {
@@ -35,7 +35,8 @@ def is_enabled(rule: str, data: DataConfig) -> bool:
         return data.overlong == "drop"
     switch = getattr(data.clean, rule)
     # Within one language, a summary is rightly far shorter than its text, and a correction may change nothing.
-    return data.source_lang != data.target_lang if switch == "auto" else switch
+    languages = {language_code(lang or "") for lang in (data.source_lang, data.target_lang)}
+    return len(languages) == 2 if switch == "auto" else switch
 
 
 def describe_heavy_drops(counts: dict[str, Any]) -> list[str]:

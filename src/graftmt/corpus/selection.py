@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -29,20 +28,25 @@ class Selection:
 
     def __init__(self, data: DataConfig, scratch_file: Path) -> None:
         self.data = data
-        self.validation = {
-            name: self._read_held_out(corpus, "validation") for name, corpus in validation_corpora(data).items()
-        }
-        if self.validation or not data.validation_pairs:
+        validation, test = validation_corpora(data), held_out_test_corpus(data)
+        if validation or not data.validation_pairs:
             _refuse_split_settings(data)
-        test = held_out_test_corpus(data)
-        self.test = None if test is None else self._read_held_out(test, "test")
-        batches = (
-            to_batches(read_pairs(corpus, data), data.split_seed, index)
-            for index, (corpus, _) in enumerate(weighted_corpora(data))
-        )
-        self.pairs = spool(chain.from_iterable(batches), scratch_file)
-        if not len(self.pairs):
-            raise UserError("data.train holds no pairs.")
+        faults: list[str] = []
+
+        def read(corpora: list[CorpusSetting], split: str) -> Iterator[pa.RecordBatch]:
+            for index, corpus in enumerate(corpora):
+                try:
+                    yield from to_batches(read_pairs(corpus, data, split), data.split_seed, index)
+                except UserError as error:
+                    faults.append(str(error))
+
+        self.pairs = spool(read([corpus for corpus, _ in weighted_corpora(data)], "train"), scratch_file)
+        self.validation = {
+            name: pa.Table.from_batches(read([corpus], "validation"), SCHEMA) for name, corpus in validation.items()
+        }
+        self.test = pa.Table.from_batches(read([test], "test"), SCHEMA) if test else None
+        if faults:
+            raise UserError("\n".join(dict.fromkeys(faults)))
 
         self.matches = match_rules(self.pairs, self.held_out().values(), data)
         self._fates = np.zeros(len(self.pairs), np.uint8)
@@ -93,12 +97,6 @@ class Selection:
             for batch in take_rows(self.pairs.select(["file", "line", "source", "target"]), rows).to_batches():
                 for name, line, source, target in zip(*batch.to_pydict().values(), strict=True):
                     writer.writerow([_as_text(name), line, next(reasons), _as_text(source), _as_text(target)])
-
-    def _read_held_out(self, corpus: CorpusSetting, split: str) -> pa.Table:
-        batches = list(to_batches(read_pairs(corpus, self.data, split), self.data.split_seed))
-        if not batches:
-            raise UserError(f"data.{split} holds no pairs. Add some, or remove the setting.")
-        return pa.Table.from_batches(batches, SCHEMA)
 
     def _drop_matched(self, matched: np.ndarray, rule: str) -> None:
         self.drop(np.flatnonzero(matched & (self._fates == FATES.index("not_sampled"))), rule)

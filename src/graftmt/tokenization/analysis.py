@@ -17,6 +17,8 @@ from graftmt.errors import UserError
 from graftmt.tokenization.cache import corpora_folder
 from graftmt.tokenization.encoding import PairEncoder, check_on_sample
 from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.side import Side
+from graftmt.tokenization.words import Encode
 
 EXAMPLES = 10
 
@@ -62,13 +64,14 @@ def _analyze(selection: Selection, tokenizers: Tokenizers, max_batch_tokens: int
     }
 
 
-class _Side:
+class _Tally:
     """The tokens of one side of a set, counted batch by batch."""
 
-    def __init__(self, name: str, pairs: pa.Table, limit: int, unknown_id: int | None, frame: list[int]) -> None:
-        """`frame` is the ids that every text is given: control tokens and any prefix."""
+    def __init__(self, name: str, pairs: pa.Table, side: Side, limit: int, encode: Encode) -> None:
         self.name, self.limit = name, limit
-        self._pairs, self._unknown_id, self._frame = pairs, unknown_id, frame
+        self._pairs, self._unknown_id = pairs, side.role_id("unk_token")
+        # The ids that every text is given: control tokens and any prefix.
+        (self._frame,) = encode([""])
         self._lengths: list[np.ndarray] = []
         self._unknown = self._words = 0
 
@@ -100,10 +103,9 @@ class _Side:
         }
 
 
-def _measure(pairs: pa.Table, encoder: PairEncoder, tokenizers: Tokenizers) -> tuple[_Side, _Side]:
-    (source_frame,), (target_frame,) = tokenizers.encode_sources([""]), tokenizers.encode_targets([""])
-    source = _Side("source", pairs, tokenizers.max_source_tokens, tokenizers.source.unk_token_id, source_frame)
-    target = _Side("target", pairs, tokenizers.max_target_tokens, tokenizers.target.unk_token_id, target_frame)
+def _measure(pairs: pa.Table, encoder: PairEncoder, tokenizers: Tokenizers) -> tuple[_Tally, _Tally]:
+    source = _Tally("source", pairs, tokenizers.source_side, tokenizers.max_source_tokens, tokenizers.encode_sources)
+    target = _Tally("target", pairs, tokenizers.target_side, tokenizers.max_target_tokens, tokenizers.encode_targets)
     for batch in encoder.batches(pairs, np.arange(len(pairs))):
         source.add(batch["source"], batch["input_ids"])
         target.add(batch["target"], batch["labels"])

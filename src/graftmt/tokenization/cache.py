@@ -40,10 +40,7 @@ def entry_for(data: DataConfig, tokenizers: Tokenizers) -> Path:
         [(str(path), _file_digest(path)) for path in corpus_files(corpus, data, split)] for corpus, split in corpora
     ]
     settings = data.model_dump(mode="json", exclude={"monolingual", "cache_dir", "num_workers"})
-    limits = [tokenizers.max_source_tokens, tokenizers.max_target_tokens]
-    return corpora_folder(data) / digest(
-        FORMAT_VERSION, version("graftmt"), files, settings, tokenizers.fingerprint, limits
-    )
+    return corpora_folder(data) / digest(FORMAT_VERSION, version("graftmt"), files, settings, tokenizers.fingerprint)
 
 
 def build_once(entry: Path, build: Callable[[Path], None]) -> None:

@@ -24,8 +24,8 @@ MOST_THREADS = 8
 
 class PairEncoder:
     def __init__(self, tokenizers: Tokenizers, num_workers: Auto | int) -> None:
-        self._sources = corpus_encoder(tokenizers.encode_sources, tokenizers.source)
-        self._targets = corpus_encoder(tokenizers.encode_targets, tokenizers.target)
+        self._sources = corpus_encoder(tokenizers.encode_sources, tokenizers.source_side.backend)
+        self._targets = corpus_encoder(tokenizers.encode_targets, tokenizers.target_side.backend)
         self._threads = min(os.cpu_count() or 1, MOST_THREADS) if num_workers == "auto" else num_workers
 
     def batches(self, pairs: pa.Table, rows: np.ndarray) -> Iterator[pa.RecordBatch]:

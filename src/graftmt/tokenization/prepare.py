@@ -136,8 +136,7 @@ def _fingerprint(selection: Selection, tokenizers: Tokenizers) -> str:
     rows = selection.rows("train")
     train = np.stack([selection.pairs[column].to_numpy()[rows].astype(np.uint64) for column in ("pair_key", "corpus")])
     held_out = {name: pairs["pair_key"].to_pylist() for name, pairs in selection.held_out().items()}
-    limits = [tokenizers.max_source_tokens, tokenizers.max_target_tokens]
-    return digest(hashlib.sha256(train.data).hexdigest(), held_out, tokenizers.fingerprint, limits)
+    return digest(hashlib.sha256(train.data).hexdigest(), held_out, tokenizers.fingerprint)
 
 
 def _log_counts(counts: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers import normalizers, pre_tokenizers
+from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 
 Encode = Callable[[list[str]], list[list[int]]]
 
@@ -30,34 +30,39 @@ _IGNORE_NEIGHBOURS = (
     normalizers.StripAccents,
 )
 _DISCARD_SPACES = (pre_tokenizers.BertPreTokenizer, pre_tokenizers.Whitespace, pre_tokenizers.WhitespaceSplit)
+# Two ways to end a normalizer that leave exactly one space before each word: SentencePiece's, and a GPT-2 target's.
+_FOLD_SPACES = (normalizers.Strip(), normalizers.Replace(Regex(" {2,}"), " "))
+_LEADING_SPACE = (normalizers.Strip(), normalizers.Prepend(" "))
 
 
-def corpus_encoder(encode: Encode, tokenizer: Any) -> Callable[[pa.Array], pa.ListArray]:
+def corpus_encoder(encode: Encode, backend: Tokenizer) -> Callable[[pa.Array], pa.ListArray]:
     """`encode` for an array of texts whose whitespace is folded. Threads may share it."""
-    if never_looks_across_spaces(tokenizer):
+    if never_looks_across_spaces(backend):
         return _WordEncoder(encode)
     return lambda texts: pa.array(encode(texts.to_pylist()), IDS)
 
 
-def never_looks_across_spaces(tokenizer: Any) -> bool:
+def never_looks_across_spaces(backend: Tokenizer) -> bool:
     """True only of pipelines that are known not to; any other is given whole sentences."""
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    if backend is None or getattr(backend.model, "dropout", None):
+    if getattr(backend.model, "dropout", None):
         return False
     added = [token for token in backend.get_added_tokens_decoder().values() if not token.special]
     if any(token.lstrip or token.rstrip or " " in token.content for token in added):
         return False
-    splitter = next(_steps(backend.pre_tokenizer), None)
+    splitter, steps = next(_steps(backend.pre_tokenizer), None), tuple(_steps(backend.normalizer))
+    ending: tuple[Any, ...] = ()
     if isinstance(splitter, _DISCARD_SPACES):
         allowed: tuple[type, ...] = (*_IGNORE_NEIGHBOURS, normalizers.Strip)
     elif isinstance(splitter, pre_tokenizers.Metaspace) and splitter.split:
-        allowed = _IGNORE_NEIGHBOURS
+        allowed, ending = _IGNORE_NEIGHBOURS, _FOLD_SPACES if splitter.prepend_scheme == "always" else ()
     elif isinstance(splitter, pre_tokenizers.ByteLevel) and splitter.use_regex:
         # Its pattern joins runs of spaces, which other normalizers can make.
-        allowed = _KEEP_SPACES
+        allowed, ending = _KEEP_SPACES, _LEADING_SPACE
     else:
         return False
-    return all(isinstance(step, allowed) for step in _steps(backend.normalizer))
+    if repr(steps[-2:]) == repr(ending):
+        steps = steps[:-2]
+    return all(isinstance(step, allowed) for step in steps)
 
 
 def _steps(component: Any) -> Iterator[Any]:

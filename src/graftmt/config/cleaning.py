@@ -22,7 +22,7 @@ class CleanConfig(Section):
     """Drop pairs that share a sentence with `data.validation` or `data.test`."""
     misaligned: bool = False
     """Drop pairs whose sides differ in meaning, by their multilingual sentence embeddings."""
-    min_similarity: float = Field(default=0.5, ge=-1, le=1)
+    min_similarity: float = Field(default=0.4, ge=-1, le=1)
     """The cosine similarity under which a pair is misaligned."""
     embedding_model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     """A hub id or folder of a multilingual encoder whose mean-pooled states are sentence embeddings."""

@@ -60,7 +60,8 @@ def never_looks_across_spaces(backend: Tokenizer) -> bool:
         allowed, ending = _KEEP_SPACES, _LEADING_SPACE
     else:
         return False
-    if repr(steps[-2:]) == repr(ending):
+    # Around an added token, stripping depends on the neighbouring words.
+    if repr(steps[-2:]) == repr(ending) and not added:
         steps = steps[:-2]
     return all(isinstance(step, allowed) for step in steps)
 

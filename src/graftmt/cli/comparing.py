@@ -32,23 +32,33 @@ def print_systems(systems: Sequence["System"], as_json: bool) -> None:
         print(json.dumps([system.as_json() for system in systems], ensure_ascii=False, indent=2))
         return
 
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     from graftmt.reports.scores import score_table
 
     scores = score_table({system.name: system.scores for system in systems})
-    table = Table("System", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in scores.headings:
-        table.add_column(heading.replace(" ", "\n").replace("/s", "\na second"), justify="right")
-    for name, cells in scores.rows.items():
-        table.add_row(Text(name), *(f"{cell.value} {cell.interval}\n{cell.test}".strip() for cell in cells))
-    # Wide enough for any table, since rich would otherwise cut names and figures short.
-    Console(width=1000).print(table)
+    print_table(
+        ["System", *(heading.replace(" ", "\n").replace("/s", "\na second") for heading in scores.headings)],
+        [
+            [name, *(f"{cell.value} {cell.interval}\n{cell.test}".strip() for cell in cells)]
+            for name, cells in scores.rows.items()
+        ],
+    )
     signatures = [f"{name} {signature}" for name, signature in scores.signatures.items()]
     print("", *filter(None, [scores.legend, *signatures]), sep="\n")
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """A column of names, then columns of figures."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [Column(heading, justify="right" if index else "left") for index, heading in enumerate(headings)]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    # Wide enough for any table, since rich would otherwise cut names and figures short.
+    Console(width=1000).print(table)
 
 
 def _resample_count(text: str) -> int:

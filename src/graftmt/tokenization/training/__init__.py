@@ -1,0 +1,1 @@
+"""Learning a new tokenizer from text."""

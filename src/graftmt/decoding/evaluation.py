@@ -9,6 +9,8 @@ from typing import Any
 
 from graftmt.config import Config
 from graftmt.corpus.splits import TextPairs
+from graftmt.decoding.ctranslate.engine import is_converted
+from graftmt.decoding.loading import torch_device
 from graftmt.decoding.translator import Translator
 from graftmt.model.checkpoints import find_checkpoint, load_model
 from graftmt.scoring.metrics import DEFAULT_METRICS, check_metrics, score_corpus
@@ -44,7 +46,9 @@ def evaluate_checkpoint(
     evaluations = {name: _translate_and_score(translator, pairs, metrics) for name, pairs in sets.items()}
     # Free one copy of the weights before loading the other.
     del translator
-    if loss:
+    if loss and is_converted(folder):
+        logger.info("%s is an export, so it has no loss.", checkpoint)
+    elif loss:
         for name, value in _losses(folder, tokenizers, sets, device).items():
             evaluations[name].scores["loss"] = value
     return evaluations
@@ -60,13 +64,9 @@ def _translate_and_score(translator: Translator, pairs: TextPairs, metrics: Sequ
 
 def _losses(folder: Path, tokenizers: Tokenizers, sets: Mapping[str, TextPairs], device: str) -> dict[str, float]:
     # Translating on CTranslate2 needs no torch, whose import takes seconds.
-    import torch
-
     from graftmt.decoding.teacher_forcing import teacher_forced_loss
 
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    model = load_model(folder, tokenizers).to(device)
+    model = load_model(folder, tokenizers).to(torch_device(device))
     sums = {
         name: teacher_forced_loss(model, tokenizers, pairs.sources, pairs.references) for name, pairs in sets.items()
     }

@@ -45,9 +45,9 @@ class ScoreTable:
 
 
 def score_table(scores: Mapping[str, Mapping[str, Any]]) -> ScoreTable:
-    """A row for each name, with the columns that the first has."""
+    """A row for each name, with the columns that any has."""
     first = next(iter(scores.values()))
-    keys = [key for key in COLUMNS if key in first]
+    keys = [key for key in COLUMNS if any(key in row for row in scores.values())]
     return ScoreTable(
         headings=[COLUMNS[key].label for key in keys],
         rows={name: [_cell(key, row, first) for key in keys] for name, row in scores.items()},
@@ -57,6 +57,8 @@ def score_table(scores: Mapping[str, Mapping[str, Any]]) -> ScoreTable:
 
 
 def _cell(key: str, row: Mapping[str, Any], first: Mapping[str, Any]) -> Cell:
+    if key not in row:
+        return Cell("–")
     digits, interval, p_value = COLUMNS[key].digits, row.get(f"{key}_ci"), row.get(f"{key}_p_value")
     significant = p_value is not None and p_value < SIGNIFICANCE_LEVEL
     return Cell(

@@ -1,9 +1,40 @@
 """What the Translator asks of transformers and of CTranslate2: token ids in, token ids out."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from graftmt.decoding.settings import Settings
+from graftmt.errors import UserError
+
+ENGINES = ("auto", "ctranslate2", "transformers")
+QUANTIZATIONS = ("int8", "float16", "bfloat16")
+
+
+class Unsupported(Exception):
+    """Why CTranslate2 cannot do a job as transformers would."""
+
+
+@dataclass(frozen=True)
+class EngineOptions:
+    device: str = "auto"
+    engine: str = "auto"
+    quantization: str | None = None
+    batch_tokens: int | None = None
+    """Source tokens in one batch, padding included."""
+    low_latency: bool = False
+    """Every core works on one batch."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|cpu|(cuda|mps|xpu)(:\d+)?", self.device):
+            raise UserError(f"There is no device {self.device!r}. Use auto, cpu, cuda, cuda:N, mps or xpu.")
+        if self.engine not in ENGINES:
+            raise UserError(f"There is no engine {self.engine!r}. Use {', '.join(ENGINES)}.")
+        if self.quantization not in (None, *QUANTIZATIONS):
+            raise UserError(f"There is no quantization {self.quantization!r}. Use {', '.join(QUANTIZATIONS)}.")
+        if self.batch_tokens is not None and self.batch_tokens < 1:
+            raise UserError(f"A batch cannot hold {self.batch_tokens} tokens. Set --batch-tokens to 1 or more.")
 
 
 class Hypothesis(NamedTuple):
@@ -20,9 +51,6 @@ class Engine(Protocol):
 
     def search(self, sources: Sequence[list[int]], count: int = 1, scored: bool = False) -> list[list[Hypothesis]]:
         """The `count` best hypotheses for each source, best first."""
-
-    def log_probabilities(self, source: list[int], target: list[int]) -> list[float]:
-        """Of each token of a target that ends in the end token."""
 
 
 def end_ids(settings: Settings) -> list[int]:

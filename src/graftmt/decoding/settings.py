@@ -1,14 +1,15 @@
 """Generation settings: the user's over the checkpoint's over our defaults, as plain `GenerationConfig` keys."""
 
-import json
 import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graftmt.config import GenerateConfig
+from graftmt.config import Config, GenerateConfig
 from graftmt.config.section import unknown_key
 from graftmt.errors import UserError
+from graftmt.tokenization.checks import length_limit
+from graftmt.tokenization.hub import read_json
 from graftmt.tokenization.pair import Tokenizers
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ Settings = dict[str, Any]
 SETTINGS_FILE = "generation_config.json"
 # Old checkpoints record transformers' default length as if it had been chosen.
 _STOCK_MAX_LENGTH = 20
+_NO_CAP = {"max_length": None, "max_new_tokens": None}
 _BEAM_KEYS = ("early_stopping", "length_penalty")
 _SAMPLING_KEYS = ("temperature", "top_k", "top_p", "min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff")
 _OUTPUT_KEYS = (
@@ -44,21 +46,22 @@ _REMOVED_KEYS = (
 
 def apply_generation_settings(model: "PreTrainedModel", tokenizers: Tokenizers, generate: GenerateConfig) -> None:
     """Write into `model.generation_config` all that stock `generate` needs to translate as we do."""
-    inherited = model.generation_config.to_diff_dict()
     # The cap follows this run's data, not that of the run or the language model it starts from.
-    inherited.update(max_length=None, max_new_tokens=None)
-    model.generation_config = to_generation_config(resolve_settings(inherited, tokenizers, generate))
+    inherited = model.generation_config.to_diff_dict() | _NO_CAP
+    settings = resolve_settings(inherited, tokenizers, generate, model.config.to_dict())
+    model.generation_config = to_generation_config(settings)
 
 
-def saved_settings(folder: Path) -> Settings:
-    path = folder / SETTINGS_FILE
-    try:
-        return json.loads(path.read_bytes()) if path.is_file() else {}
-    except ValueError as error:
-        raise UserError(f"{path} is not valid JSON: {error}. Mend or remove it.") from None
+def checkpoint_settings(folder: Path, tokenizers: Tokenizers, config: Config) -> Settings:
+    saved = read_json(folder / SETTINGS_FILE)
+    if "max_target_tokens" in config.data.model_fields_set:
+        saved |= _NO_CAP
+    return resolve_settings(saved, tokenizers, config.generate, read_json(folder / "config.json"))
 
 
-def resolve_settings(saved: Mapping[str, Any], tokenizers: Tokenizers, generate: GenerateConfig) -> Settings:
+def resolve_settings(
+    saved: Mapping[str, Any], tokenizers: Tokenizers, generate: GenerateConfig, model_config: Mapping[str, Any]
+) -> Settings:
     """The settings in force. Only keys that have an effect remain, and the cap is always `max_new_tokens`."""
     given = _with_one_cap(generate.given())
     _check_given(given)
@@ -71,9 +74,14 @@ def resolve_settings(saved: Mapping[str, Any], tokenizers: Tokenizers, generate:
         "decoder_start_token_id": tokenizers.start_id,
         "eos_token_id": tokenizers.eos_id,
         "pad_token_id": tokenizers.pad_id,
+        "forced_bos_token_id": tokenizers.forced_bos_id,
     }
     settings = defaults | _with_one_cap(inherited) | special_ids | {"use_cache": True} | given
 
+    cap = settings["max_new_tokens"]
+    settings["max_new_tokens"] = room = within_positions(cap, "decoder", model_config)
+    if room < cap and "max_new_tokens" in given:
+        raise UserError(f"generate.max_new_tokens is {cap}, but the decoder has {room} positions. Lower it to that.")
     if settings["num_beams"] == 1:
         _drop(settings, _BEAM_KEYS, given, "generate.num_beams is 1")
     if not settings.get("do_sample"):
@@ -81,6 +89,11 @@ def resolve_settings(saved: Mapping[str, Any], tokenizers: Tokenizers, generate:
     settings = {key: value for key, value in settings.items() if value is not None}
     check_list_length(settings, settings.get("num_return_sequences", 1))
     return settings
+
+
+def within_positions(tokens: int, half: str, model_config: Mapping[str, Any]) -> int:
+    """`tokens`, or as many as the encoder or decoder has positions for."""
+    return length_limit(tokens, False, "", half, model_config.get(half, model_config))
 
 
 def check_list_length(settings: Settings, count: int) -> None:

@@ -8,7 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from graftmt.decoding.batches import length_sorted_batches
-from graftmt.decoding.engine import Hypothesis, end_ids
+from graftmt.decoding.engine import Hypothesis, end_ids, hit_cap
 from graftmt.decoding.settings import Settings, to_generation_config
 from graftmt.tokenization.pair import Tokenizers
 
@@ -37,7 +37,7 @@ class TransformersEngine:
         with self._borrowed_model():
             found = self._search(sources, count)
             results = [
-                [Hypothesis(ids, self._score(source, ids) if scored else None) for ids in outputs[:count]]
+                [Hypothesis(ids, self.score(source, ids) if scored else None) for ids in outputs[:count]]
                 for source, outputs in zip(sources, found, strict=True)
             ]
         if scored and self.settings.get("do_sample"):
@@ -45,11 +45,16 @@ class TransformersEngine:
         return results
 
     @torch.no_grad()
-    def log_probabilities(self, source: list[int], target: list[int]) -> list[float]:
-        shifted = [self.settings["decoder_start_token_id"], *target[:-1]]
-        decoder_input_ids, labels = torch.tensor([shifted, target], device=self.model.device)
+    def score(self, source: list[int], ids: list[int]) -> float:
+        """As `Hypothesis.score`. `generate` gives it only with every step's logits, which can take gigabytes."""
+        shifted = [self.settings["decoder_start_token_id"], *ids[:-1]]
+        decoder_input_ids, labels = torch.tensor([shifted, ids], device=self.model.device)
         logits = self.model(**self._padded([source]), decoder_input_ids=decoder_input_ids[None]).logits[0]
-        return logits.float().log_softmax(-1).gather(1, labels[:, None])[:, 0].tolist()
+        # A forced token costs nothing.
+        forced_end = "forced_eos_token_id" in self.settings and hit_cap(ids, self.settings)
+        chosen = slice(int("forced_bos_token_id" in self.settings), len(ids) - forced_end)
+        loss = torch.nn.functional.cross_entropy(logits[chosen].float(), labels[chosen], reduction="sum").item()
+        return -loss / len(ids) ** self.settings.get("length_penalty", 1.0)
 
     def _search(self, sources: Sequence[list[int]], count: int) -> list[list[list[int]]]:
         """`generate` computes a whole batch until its last sentence ends, so one runaway would cost dearly.
@@ -98,11 +103,6 @@ class TransformersEngine:
         # Left to itself, `generate` would guess this mask from the decoder's pad id.
         mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
         return {"input_ids": input_ids.to(self.model.device), "attention_mask": mask.to(self.model.device)}
-
-    def _score(self, source: list[int], ids: list[int]) -> float:
-        # `generate` gives scores only along with every step's logits, which can take gigabytes.
-        forced = int("forced_bos_token_id" in self.settings)
-        return sum(self.log_probabilities(source, ids)[forced:]) / len(ids) ** self.settings.get("length_penalty", 1.0)
 
     @contextmanager
     def _borrowed_model(self) -> Iterator[None]:

@@ -8,9 +8,10 @@ from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 from graftmt.config import Config, GenerateConfig
+from graftmt.corpus.languages import language_code
 from graftmt.corpus.text import normalize
-from graftmt.decoding.engine import Engine, Hypothesis, hit_cap
-from graftmt.decoding.loading import EngineOptions, open_checkpoint
+from graftmt.decoding.engine import Engine, EngineOptions, Hypothesis, hit_cap
+from graftmt.decoding.loading import open_checkpoint
 from graftmt.decoding.settings import check_list_length, resolve_settings
 from graftmt.decoding.splitting import split_to_fit
 from graftmt.tokenization.pair import Tokenizers
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_UNSPACED_LANGUAGES = ("ja", "jpn", "zh", "zho")
+_UNSPACED_LANGUAGES = ("ja", "zh")
 _LINES_NAMED = 5
 
 
@@ -75,7 +76,8 @@ class Translator:
         """Translate with a live model, leaving its mode and the random number generators as they were."""
         from graftmt.decoding.transformers_engine import TrainingEngine
 
-        settings = resolve_settings(model.generation_config.to_diff_dict(), tokenizers, generate or GenerateConfig())
+        saved = model.generation_config.to_diff_dict()
+        settings = resolve_settings(saved, tokenizers, generate or GenerateConfig(), model.config.to_dict())
         return cls(TrainingEngine(model, tokenizers, settings), tokenizers)
 
     def translate(self, sentences: Iterable[str], *, first_line: int = 1) -> list[str]:
@@ -129,8 +131,8 @@ class Translator:
 
     def _join(self, pieces: list[list[Hypothesis]]) -> list[Translation]:
         """A line's k-th translation is the k-th of each of its pieces."""
-        language = (self.tokenizers.target_lang or "").replace("_", "-").partition("-")[0]
-        separator = "" if language in _UNSPACED_LANGUAGES else " "
+        unspaced = len(pieces) > 1 and language_code(self.tokenizers.target_lang or "") in _UNSPACED_LANGUAGES
+        separator = "" if unspaced else " "
         translations = []
         for ranked in zip(*pieces, strict=False):
             text = separator.join(filter(None, self.tokenizers.decode([piece.ids for piece in ranked])))

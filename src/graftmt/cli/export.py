@@ -1,0 +1,62 @@
+"""`graftmt export`: a checkpoint as a CTranslate2 folder."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS, add_quantization_argument
+from graftmt.config import load_config
+from graftmt.errors import UserError
+
+SETTINGS = ("generate", "data.columns", "data.encoding", *PLAIN_CHECKPOINT_SETTINGS)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", help="a run's folder, a checkpoint or a hub id")
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="the folder to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier export in DIR")
+    add_quantization_argument(parser)
+    parser.add_argument(
+        "--data",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="pairs to check and measure the export on (default: the run's validation set)",
+    )
+    parser.add_argument("--json", action="store_true", help="print the measurements as JSON")
+
+
+def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    from graftmt.decoding.export import export_checkpoint
+
+    config = load_config(None, overrides)
+    if (config.data.columns or config.data.encoding) and not arguments.data:
+        raise UserError("data.columns and data.encoding apply to --data FILE. Give that too, or leave them out.")
+    report = export_checkpoint(
+        arguments.checkpoint,
+        arguments.output.expanduser(),
+        config,
+        quantization=arguments.quantization,
+        data_files=arguments.data,
+        overwrite=arguments.overwrite,
+    )
+    print(json.dumps(report, indent=2) if arguments.json else _describe(report))
+
+
+def _describe(report: dict[str, Any]) -> str:
+    precision = report["quantization"]
+    lines = [
+        f"Exported to {report['output']} ({precision or 'float32'}, {report['megabytes']:,.0f} MB).",
+        f"In float32, {report['same_as_transformers']} of {report['compared']} translations equal transformers'.",
+    ]
+    if precision:
+        lines.append(f"In {precision}, {report['same_as_float32']} of {report['measured']} equal those in float32.")
+    if "bleu" in report:
+        before, after = report["float32_bleu"], report["bleu"]
+        lines.append(
+            f"BLEU on {report['data']}: {before:.2f} in float32, {after:.2f} in {precision} ({after - before:+.2f})."
+        )
+    elif precision:
+        lines.append("The checkpoint has no validation set. Give --data FILE to measure the cost in BLEU.")
+    return "\n".join(lines)

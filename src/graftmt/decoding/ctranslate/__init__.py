@@ -1,0 +1,1 @@
+"""Converting checkpoints to CTranslate2, and decoding with it. Only converting imports torch."""

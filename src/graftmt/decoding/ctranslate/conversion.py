@@ -1,0 +1,102 @@
+"""Writing a loaded model as a CTranslate2 folder, and checking the result against transformers."""
+
+import sys
+from pathlib import Path
+
+from ctranslate2.specs import TransformerSpec
+from transformers import EncoderDecoderModel, PreTrainedModel
+
+from graftmt.config import DataConfig, GenerateConfig
+from graftmt.corpus.languages import language_code
+from graftmt.corpus.reader import read_pairs
+from graftmt.decoding.ctranslate.engine import CTranslate2Engine
+from graftmt.decoding.ctranslate.mixed import mixed_spec
+from graftmt.decoding.ctranslate.quantization import quantize_int8, recording_norms
+from graftmt.decoding.ctranslate.whole import whole_spec
+from graftmt.decoding.engine import EngineOptions, Unsupported
+from graftmt.decoding.settings import Settings, resolve_settings, within_positions
+from graftmt.decoding.transformers_engine import TransformersEngine
+from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.side import Side
+
+_CHECK_SENTENCES = 8
+_CALIBRATION_SENTENCES = 64
+_PROBE_TOKENS = 24
+# Of a translation's mean log-probability. Rounding in float32 moves it by about a hundredth of this.
+_TOLERANCE = 2e-3
+
+
+def write_checked_model(model: PreTrainedModel, tokenizers: Tokenizers, folder: Path) -> None:
+    """In float32. CTranslate2 then translates, and transformers must find its output just as probable."""
+    _save(_spec(model, tokenizers), folder)
+    settings = _probe_settings(tokenizers)
+    sources = _probe_ids(tokenizers, _CHECK_SENTENCES)
+    # Faults in the handling of positions show only far from the start.
+    sources.append(tokenizers.truncate_source(sources[0][:-1] * tokenizers.max_source_tokens + sources[0][-1:]))
+    reference = TransformersEngine(model, tokenizers, settings)
+    try:
+        found = CTranslate2Engine(folder, settings, EngineOptions("cpu", low_latency=True)).search(sources, scored=True)
+    except (RuntimeError, ValueError) as error:
+        raise Unsupported(f"CTranslate2 cannot run the converted model: {error}") from error
+    for source, (best,) in zip(sources, found, strict=True):
+        difference = abs(reference.score(source, best.ids) - (best.score or 0))
+        if not difference <= _TOLERANCE:
+            raise Unsupported(f"the converted model differs from transformers by {difference:.2g} in log-probability")
+
+
+def write_quantized_model(model: PreTrainedModel, tokenizers: Tokenizers, folder: Path, quantization: str) -> None:
+    spec = _spec(model, tokenizers)
+    if quantization == "int8":
+        with recording_norms(model) as norms:
+            engine = TransformersEngine(model, tokenizers, _probe_settings(tokenizers))
+            engine.search(_probe_ids(tokenizers, _CALIBRATION_SENTENCES))
+        quantize_int8(spec, norms)
+        _save(spec, folder)
+    else:
+        _save(spec, folder, quantization)
+
+
+def probe_sentences(language: str | None, count: int) -> list[str]:
+    """From the starter corpus, since a checkpoint may come with no data. English stands in for other languages."""
+    pairs = list(read_pairs("starter", DataConfig(source_lang="ko", target_lang="en")))
+    korean = language_code(language or "") == "ko"
+    return [pair.source if korean else pair.target for pair in pairs[:: len(pairs) // count][:count]]
+
+
+def _probe_ids(tokenizers: Tokenizers, count: int) -> list[list[int]]:
+    encoded = tokenizers.encode_sources(probe_sentences(tokenizers.source_lang, count))
+    return [tokenizers.truncate_source(ids) for ids in encoded]
+
+
+def _probe_settings(tokenizers: Tokenizers) -> Settings:
+    cap = min(_PROBE_TOKENS, tokenizers.max_target_tokens)
+    return resolve_settings({}, tokenizers, GenerateConfig(num_beams=1, max_new_tokens=cap), {})
+
+
+def _spec(model: PreTrainedModel, tokenizers: Tokenizers) -> TransformerSpec:
+    spec = mixed_spec(model) if isinstance(model, EncoderDecoderModel) else whole_spec(model, tokenizers)
+    target = _vocabulary(tokenizers.target_side, spec.get_target_vocabulary_size())
+    spec.register_source_vocabulary(_vocabulary(tokenizers.source_side, spec.get_source_vocabulary_size()[0]))
+    spec.register_target_vocabulary(target)
+    spec.config.bos_token = spec.config.decoder_start_token = target[tokenizers.start_id]
+    spec.config.eos_token = target[tokenizers.eos_id]
+    # CTranslate2 would add an unknown token that the vocabulary lacks, past the end of the output layer.
+    unknown = tokenizers.target_side.roles.get("unk_token")
+    spec.config.unk_token = unknown if unknown in target else spec.config.eos_token
+    # Recorded as in a checkpoint's config, so that the same checks refuse a limit past an export's positions.
+    for half in ("encoder", "decoder"):
+        positions = within_positions(sys.maxsize, half, model.config.to_dict())
+        spec.config.add_attribute(half, {"max_position_embeddings": positions})
+    return spec
+
+
+def _vocabulary(side: Side, rows: int) -> list[str]:
+    """A name for each row of an embedding table, which often has more rows than the tokenizer has tokens."""
+    tokens = {index: token for token, index in side.backend.get_vocab().items()}
+    return [tokens.get(index, f"<graftmt_unused_{index}>") for index in range(rows)]
+
+
+def _save(spec: TransformerSpec, folder: Path, precision: str | None = None) -> None:
+    spec.validate()
+    spec.optimize(precision)
+    spec.save(str(folder))

@@ -1,0 +1,107 @@
+"""Decoding with a converted model."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import ctranslate2
+import psutil
+
+from graftmt.decoding.batches import length_sorted_batches
+from graftmt.decoding.ctranslate.options import translation_options
+from graftmt.decoding.engine import EngineOptions, Hypothesis, Unsupported, end_ids
+from graftmt.decoding.settings import Settings
+
+# Source tokens times beams.
+_CPU_BATCH_TOKENS = 4096
+_GPU_BATCH_TOKENS = 32768
+# Each worker holds a batch's activations, and a stream's window has only so many batches.
+_MAX_WORKERS = 8
+
+
+class CTranslate2Engine:
+    name = "ctranslate2"
+
+    def __init__(self, folder: Path, settings: Settings, options: EngineOptions) -> None:
+        """`options.device` is cpu, cuda or cuda:N."""
+        self.device = options.device
+        self.settings = settings
+        self._source_tokens = _read_vocabulary(folder, "source")
+        self._target_tokens = _read_vocabulary(folder, "target")
+        self._target_ids = {token: index for index, token in enumerate(self._target_tokens)}
+        self._batch_tokens = options.batch_tokens
+
+        kind, _, index = self.device.partition(":")
+        cores = usable_cores()
+        # A batch on each core is faster than every core on one batch, and the workers share the weights.
+        self._workers = 1 if options.low_latency or kind != "cpu" else _worker_count(cores)
+        try:
+            self._model = ctranslate2.Translator(
+                str(folder),
+                device=kind,
+                device_index=int(index or 0),
+                inter_threads=self._workers,
+                intra_threads=cores // self._workers,
+            )
+            if kind != "cpu":
+                # The CUDA libraries load, or fail to, on first use.
+                self._model.translate_batch([self._source_tokens[:1]], max_decoding_length=1)
+        except (RuntimeError, ValueError) as error:
+            raise Unsupported(f"CTranslate2 cannot run {folder} on {self.device}: {error}") from error
+
+    def search(self, sources: Sequence[list[int]], count: int = 1, scored: bool = False) -> list[list[Hypothesis]]:
+        options = translation_options(self.settings, self._target_tokens)
+        forced = self.settings.get("forced_bos_token_id")
+        pending = {}
+        for batch in self._batches([len(source) for source in sources]):
+            results = self._model.translate_batch(
+                [[self._source_tokens[token] for token in sources[index]] for index in batch],
+                None if forced is None else [[self._target_tokens[forced]]] * len(batch),
+                num_hypotheses=count,
+                return_scores=scored,
+                asynchronous=True,
+                **options,
+            )
+            pending.update(zip(batch, results, strict=True))
+        return [self._hypotheses(pending[index].result()) for index in range(len(sources))]
+
+    def _batches(self, lengths: list[int]) -> list[list[int]]:
+        default = _CPU_BATCH_TOKENS if self.device == "cpu" else _GPU_BATCH_TOKENS
+        # A short input is still shared among all the workers.
+        share = sum(lengths) // self._workers + max(lengths, default=0) if self._workers > 1 else default
+        return length_sorted_batches(lengths, self._batch_tokens or min(default // self.settings["num_beams"], share))
+
+    def _hypotheses(self, result: ctranslate2.TranslationResult) -> list[Hypothesis]:
+        hypotheses = []
+        for rank, tokens in enumerate(result.hypotheses):
+            ids = [self._target_ids[token] for token in tokens]
+            score = result.scores[rank] if result.scores else None
+            # The search stopped one short of the cap, to leave room for this.
+            if "forced_eos_token_id" in self.settings and ids[-1] not in end_ids(self.settings):
+                ids.append(end_ids(self.settings)[0])
+                score = score and score * (1 - 1 / len(ids)) ** self.settings.get("length_penalty", 1.0)
+            hypotheses.append(Hypothesis(ids, score))
+        return hypotheses
+
+
+def is_converted(folder: Path) -> bool:
+    return (folder / "model.bin").is_file()
+
+
+def usable_cores() -> int:
+    """OMP_NUM_THREADS, else the physical cores that this process may use."""
+    if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(threads):
+        return int(threads)
+    physical = psutil.cpu_count(logical=False) or os.cpu_count() or 1
+    return min(physical, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else physical
+
+
+def _worker_count(cores: int) -> int:
+    """As many workers as leave the fewest cores idle."""
+    return max(range(1, min(cores, _MAX_WORKERS) + 1), key=lambda workers: (cores // workers * workers // 2, workers))
+
+
+def _read_vocabulary(folder: Path, side: str) -> list[str]:
+    shared = folder / "shared_vocabulary.json"
+    return json.loads((shared if shared.is_file() else folder / f"{side}_vocabulary.json").read_bytes())

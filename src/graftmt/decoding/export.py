@@ -1,0 +1,105 @@
+"""A checkpoint as a folder that CTranslate2 loads, checked against transformers before it takes its name."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from graftmt.config import Config
+from graftmt.decoding.comparison import EvaluationSet, find_evaluation_set
+from graftmt.decoding.ctranslate.conversion import probe_sentences, write_checked_model, write_quantized_model
+from graftmt.decoding.ctranslate.engine import CTranslate2Engine, is_converted
+from graftmt.decoding.ctranslate.options import check_honoured
+from graftmt.decoding.engine import EngineOptions, Unsupported
+from graftmt.decoding.settings import SETTINGS_FILE, Settings, checkpoint_settings
+from graftmt.decoding.transformers_engine import TransformersEngine
+from graftmt.decoding.translator import Translator
+from graftmt.errors import UserError
+from graftmt.folders import output_folder
+from graftmt.model.checkpoints import find_checkpoint, load_model, run_folder_of
+from graftmt.scoring.metrics import score_corpus
+from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.side import write_json
+
+logger = logging.getLogger(__name__)
+
+_COMPARED_SENTENCES = 100
+# Two hypotheses can tie to within rounding, so an exact conversion may still differ on a sentence or two.
+_LEAST_SAME = 0.95
+
+
+def export_checkpoint(
+    name: str,
+    output: Path,
+    config: Config,
+    *,
+    quantization: str | None = None,
+    data_files: Sequence[str] = (),
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Returns what was measured: agreement with transformers, and what quantising costs."""
+    if output.is_dir() and any(output.iterdir()) and not is_converted(output):
+        raise UserError(f"{output} is neither empty nor an earlier export. Give --output a new folder.")
+    checkpoint = find_checkpoint(name)
+    if is_converted(checkpoint):
+        raise UserError(f"{name} is already an export. Give the checkpoint that it was made from.")
+    with output_folder(output, overwrite) as folder:
+        tokenizers = Tokenizers.load(checkpoint, config)
+        settings = checkpoint_settings(checkpoint, tokenizers, config)
+        run = run_folder_of(checkpoint)
+        has_pairs = data_files or (run and any(file.stem != "test" for file in run.glob("data/*.jsonl")))
+        validation = (
+            find_evaluation_set([(name, checkpoint)], config, data_files, "validation", ()) if has_pairs else None
+        )
+        try:
+            report = _write(checkpoint, tokenizers, folder, settings, quantization, validation)
+        except Unsupported as reason:
+            raise UserError(f"Cannot export {name}: {reason}. `graftmt translate` runs it on transformers.") from None
+        # An earlier export's shared vocabulary would be read in place of this one's two.
+        for vocabulary in output.glob("*_vocabulary.json"):
+            vocabulary.unlink()
+    return {"output": str(output), "megabytes": (output / "model.bin").stat().st_size / 1e6, **report}
+
+
+def _write(
+    checkpoint: Path,
+    tokenizers: Tokenizers,
+    folder: Path,
+    settings: Settings,
+    quantization: str | None,
+    validation: EvaluationSet | None,
+) -> dict[str, Any]:
+    check_honoured(settings)
+    model = load_model(checkpoint, tokenizers)
+    reference = Translator(TransformersEngine(model, tokenizers, settings), tokenizers)
+    write_checked_model(model, tokenizers, folder)
+    tokenizers.save(folder)
+    write_json(folder / SETTINGS_FILE, settings)
+
+    def translate_exported(sentences: list[str]) -> list[str]:
+        return Translator(CTranslate2Engine(folder, settings, EngineOptions("cpu")), tokenizers).translate(sentences)
+
+    sources = validation.sources if validation else probe_sentences(tokenizers.source_lang, _COMPARED_SENTENCES)
+    compared = sources[:_COMPARED_SENTENCES]
+    logger.info("Comparing the export with transformers on %d sentences.", len(compared))
+    exact = translate_exported(sources if quantization else compared)
+    same = _count_same(reference.translate(compared), exact)
+    if same < int(_LEAST_SAME * len(compared)):
+        raise Unsupported(f"only {same} of {len(compared)} translations equal those of transformers")
+    report: dict[str, Any] = {"quantization": quantization, "compared": len(compared), "same_as_transformers": same}
+    if not quantization:
+        return report
+
+    logger.info("Measuring %s on %d sentences.", quantization, len(sources))
+    write_quantized_model(model, tokenizers, folder, quantization)
+    rounded = translate_exported(sources)
+    report |= {"measured": len(sources), "same_as_float32": _count_same(exact, rounded)}
+    if validation:
+        report["data"] = validation.name
+        for key, translations in {"float32_bleu": exact, "bleu": rounded}.items():
+            report[key] = score_corpus(translations, validation.references, validation.target_lang, ["bleu"])["bleu"]
+    return report
+
+
+def _count_same(first: list[str], second: list[str]) -> int:
+    return sum(one == other for one, other in zip(first, second, strict=False))

@@ -1,6 +1,7 @@
 """The `data` section."""
 
 import codecs
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -27,6 +28,12 @@ def _known_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def _language_tag(tag: str) -> str:
+    if not (match := re.fullmatch(r"([A-Za-z]{2,})((?:[-_][A-Za-z0-9]+)*)", tag.strip())):
+        raise ValueError(f"{tag!r} is not a language code. Use one such as ko, en or pt-BR.")
+    return match[1].lower() + match[2]
+
+
 def _columns_by_side(value: Any) -> Any:
     """`[a, b]` and `a,b` are short for `{source: a, target: b}`."""
     if isinstance(value, str):
@@ -40,6 +47,7 @@ def _columns_by_side(value: Any) -> Any:
     return value
 
 
+Language = Annotated[str, AfterValidator(_language_tag)]
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Columns = Annotated[dict[str, int | str], BeforeValidator(_columns_by_side)]
 """A column's name, or its number from 1, under `source`, `target` or a language."""
@@ -88,17 +96,16 @@ def _validation_form(value: Any) -> str:
     return "named sets" if is_named else "one set"
 
 
-SetName = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 ValidationSetting = Annotated[
-    Annotated[CorpusSetting, Tag("one set")] | Annotated[dict[SetName, CorpusSetting], Tag("named sets")],
+    Annotated[CorpusSetting, Tag("one set")] | Annotated[dict[str, CorpusSetting], Tag("named sets")],
     Discriminator(_validation_form),
 ]
 
 
 class DataConfig(Section):
-    source_lang: str | None = None
+    source_lang: Language | None = None
     """The language to translate from, as a code such as ko."""
-    target_lang: str | None = None
+    target_lang: Language | None = None
     """The language to translate into. For summaries, the same as `source_lang`."""
     train: CorpusSetting | None = None
     """The training pairs: a file, a glob, a folder, a hub data set, `starter`, or a list of them."""
@@ -136,8 +143,12 @@ class DataConfig(Section):
     @model_validator(mode="after")
     def _held_out_sets_are_plain(self) -> Self:
         named = self.validation if isinstance(self.validation, dict) else {"validation": self.validation}
-        if {"train", "test"} & named.keys():
-            raise ValueError("a validation set cannot be named train or test. Give it another name.")
+        for name in named:
+            # The name becomes a file's and a metric's.
+            if name in ("train", "test") or not re.fullmatch(r"\w[\w-]*", name):
+                raise ValueError(
+                    f"a validation set cannot be named {name}. Use letters, digits, _ and -, other than train and test."
+                )
         for setting in (*named.values(), self.test):
             if any(isinstance(entry, Corpus) and entry.weight != 1 for entry in entries_of(setting)):
                 raise ValueError("`weight` applies to data.train only. Remove it from the validation and test sets.")
@@ -146,3 +157,7 @@ class DataConfig(Section):
 
 def entries_of(setting: CorpusSetting | None) -> list[str | Corpus]:
     return setting if isinstance(setting, list) else [setting] if setting else []
+
+
+def names_of(setting: str | list[str] | None) -> list[str]:
+    return [setting] if isinstance(setting, str) else setting or []

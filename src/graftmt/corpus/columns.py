@@ -17,12 +17,13 @@ from graftmt.corpus.headers import (
     names_a_language,
     role_of,
 )
-from graftmt.corpus.languages import are_swapped, can_be_written_in, language_code, main_script
+from graftmt.corpus.languages import can_be_written_in, language_code, main_script
 from graftmt.corpus.text import normalize
 from graftmt.errors import UserError
 
 logger = logging.getLogger(__name__)
 
+BOTH_SIDES = "`FILE FILE` to a command, or `{source: FILE, target: FILE}` in a config"
 _TITLE_ROWS = 20
 _SHOWN_COLUMNS = 20
 _NOT_A_SENTENCE = re.compile(
@@ -56,6 +57,10 @@ class Column:
     def holds_sentences(self) -> bool:
         others = sum(bool(_NOT_A_SENTENCE.fullmatch(cell[:500])) for cell in self.cells)
         return not is_metadata(self.name) and 2 * others < len(self.cells)
+
+    @property
+    def holds_numbers(self) -> bool:
+        return bool(self.cells) and all(map(str.isdecimal, self.cells))
 
     @property
     def holds_categories(self) -> bool:
@@ -131,18 +136,12 @@ def _names_both_sides(cells: list[str], wanted: Wanted) -> bool:
     if given and given <= {cell.casefold() for cell in cells}:
         return True
     labels = {index: cell for index, cell in enumerate(cells) if is_label(cell)}
-    # "한국어 공부, I study Korean" names one language twice, and "원문, English" is a header.
-    for names_side in (
-        lambda cell, side, lang: language_match(cell, lang),
-        lambda cell, side, lang: is_known_label(cell, wanted.languages) and role_of(cell) == side,
-    ):
-        sources, targets = (
-            {index for index, cell in labels.items() if names_side(cell, side, lang)}
-            for side, lang in zip(SIDES, wanted.languages, strict=True)
-        )
-        if sources - targets and targets - sources:
-            return True
-    return False
+    by_language = [{index for index, cell in labels.items() if language_match(cell, lang)} for lang in wanted.languages]
+    roles = {index: role_of(cell) for index, cell in labels.items() if is_known_label(cell, wanted.languages)}
+    by_role = [{index for index, role in roles.items() if role == side} for side in SIDES]
+    by_either = [first | second for first, second in zip(by_language, by_role, strict=True)]
+    # A pair such as "한국어, Korean" names one side twice.
+    return any(sources - targets and targets - sources for sources, targets in (by_language, by_role, by_either))
 
 
 def _is_unlike_the_rest(rows: list[Row], languages: tuple[str, str]) -> bool:
@@ -151,15 +150,14 @@ def _is_unlike_the_rest(rows: list[Row], languages: tuple[str, str]) -> bool:
     if len(rows) < 2 or not all(map(is_label, first)):
         return False
     columns = [column for column in _columns(first, rows[1:]) if column.cells]
-    if all(is_known_label(column.name, languages) for column in columns if column.name):
+    if any(column.holds_numbers and not any(map(str.isdecimal, column.name)) for column in columns):
         return True
-    for column in columns:
-        if all(cell.isdecimal() for cell in column.cells) and not any(map(str.isdecimal, column.name)):
-            return True
-    # Names are in one script and sentences in two. "OK, OK" is a pair all the same.
-    names = [column.name for column in columns if column.holds_sentences and column.name]
-    scripts = {column.script for column in columns if column.holds_sentences and column.name}
-    return len(scripts) > 1 and len(set(names)) == len(names) and len({main_script([name]) for name in names}) == 1
+    worded = [column for column in columns if column.name and column.script]
+    names = [column.name for column in worded]
+    if len({column.script for column in worded}) > 1:
+        # Names share one script where sentences have two. "OK, OK" is a pair all the same.
+        return len(set(names)) == len(names) and len({main_script([name]) for name in names}) == 1
+    return bool(names) and all(is_known_label(name, languages) for name in names)
 
 
 @dataclass(frozen=True)
@@ -172,16 +170,16 @@ class _Chooser:
     def sides(self) -> tuple[Column, Column]:
         if sum(bool(column.cells or column.name) for column in self.columns) < 2:
             raise NoSentenceColumn(
-                f"{self.name} has one column, and pairs need two. If it is one side of line-aligned files, give "
-                "both: `FILE FILE` to a command, or `{source: FILE, target: FILE}` in a config."
+                f"{self.name} has one column, and pairs need two. "
+                f"If it is one side of line-aligned files, give both: {BOTH_SIDES}."
             )
         languages = dict(zip(SIDES, self.wanted.languages, strict=True))
         chosen = {side: self.given("data.columns", column) for side, column in self.wanted.columns.items()}
-        # The side with a single fit goes first, since taking its column may settle the other.
+        # The side with fewer fits goes first, since taking its column may settle the other.
         while len(chosen) < 2:
             free = [column for column in self.columns if column not in chosen.values()]
             fits = {side: self._fits(side, free) for side in SIDES if side not in chosen}
-            side = min(fits, key=lambda side: (len(fits[side]) != 1, not self._named(languages[side], free)))
+            side = min(fits, key=lambda side: (len(fits[side]), not self._named(languages[side], free)))
             if not fits[side]:
                 raise NoSentenceColumn(self._refusal(f"no column holds the {side} ({languages[side]}) sentences"))
             if len(fits[side]) > 1:
@@ -192,9 +190,10 @@ class _Chooser:
         source, target = chosen["source"], chosen["target"]
         if source == target:
             raise UserError(self._refusal("data.columns gives one column for both sides"))
-        if are_swapped(source.cells, target.cells, *self.wanted.languages):
-            numbers = f"[{target.index + 1}, {source.index + 1}]"
-            logger.warning("%s: the sides look swapped. If they are, set data.columns to %s.", self.name, numbers)
+        for column, lang in zip((source, target), self.wanted.languages, strict=True):
+            if not can_be_written_in(lang, column.script):
+                message = "%s: column %d does not look like %s text. Check data.columns and data.encoding."
+                logger.warning(message, self.name, column.index + 1, lang)
         return source, target
 
     def given(self, key: str, wanted: int | str) -> Column:
@@ -213,7 +212,7 @@ class _Chooser:
         if self.wanted.languages[0] == self.wanted.languages[1]:
             return []
         # Indonesian's `id` and Norwegian's `no` are also names of row numbers.
-        free = [column for column in free if not all(cell.isdecimal() for cell in column.cells or [""])]
+        free = [column for column in free if not (column.holds_numbers and is_metadata(column.name))]
         matches = [language_match(column.name, lang) for column in free]
         # `en` beside `English` is a tie; only a regional tag such as zh-TW picks among a language's names.
         matches = [min(match, 2) for match in matches] if lang.isalpha() else matches

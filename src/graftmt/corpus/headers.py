@@ -64,7 +64,7 @@ def is_label(cell: str) -> bool:
 
 def is_known_label(cell: str, languages: tuple[str, str]) -> bool:
     """Whether a cell is made of words that name columns, and nothing else."""
-    vocabulary = _METADATA | _FILLERS | _ROLES["source"] | _ROLES["target"]
+    vocabulary = _METADATA | _MACHINE_OUTPUT | _FILLERS | _ROLES["source"] | _ROLES["target"]
     codes = set(map(language_code, languages))
     words = [word for word in _own_words(cell) if not word.isdecimal()]
     return bool(words) and not cell.endswith(".") and all(w in vocabulary or language_code(w) in codes for w in words)

@@ -1,6 +1,5 @@
 """Data sets of the `datasets` library: from the hub, a local copy of a repository, or `save_to_disk`."""
 
-import logging
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -8,9 +7,8 @@ from typing import Any
 
 from graftmt.corpus.formats.rows import Table
 from graftmt.corpus.languages import language_code
+from graftmt.corpus.text import user_path
 from graftmt.errors import UserError
-
-logger = logging.getLogger(__name__)
 
 UNSPLIT = "all"
 """Stands for the only split of a data set that was saved without any."""
@@ -26,7 +24,7 @@ def open_dataset(name: str, subset: str | None, languages: tuple[str, str]) -> M
     """Each split by name. A hub set is downloaded on first use, and read from the cache afterwards."""
     import datasets
 
-    folder = Path(name).expanduser()
+    folder = user_path(name)
     if not is_saved_dataset(folder):
         return _load(str(folder) if folder.is_dir() else name, subset, languages)
     if subset:
@@ -49,7 +47,10 @@ def _load(name: str, subset: str | None, languages: tuple[str, str]) -> Mapping[
     import datasets
 
     try:
-        return datasets.load_dataset(name, subset or _subset_for(datasets.get_dataset_config_names(name), languages))
+        subset = subset or _subset_for(datasets.get_dataset_config_names(name), languages)
+        # The CSV loader would turn the sentences "NA" and "null" into missing values.
+        options = {"na_filter": False} if datasets.load_dataset_builder(name, subset).name == "csv" else {}
+        return datasets.load_dataset(name, subset, **options)
     except Exception as error:  # The hub, the network and each file format have exceptions of their own.
         raise UserError(
             f"{name} is no file or folder of pairs here, and did not load as a data set: {error}\n"

@@ -45,6 +45,9 @@ def pairs_of_table(table: Table, wanted: Wanted, group: str | None = None) -> It
     overfull, textless = [], []
     for line, cells in chain(layout.body, table.rows):
         if len(cells) < needed:
+            # The fence that closes a table pasted from a chat or a Markdown page.
+            if cells == ["```"]:
+                continue
             cells = cells + [""] * needed
         elif len(cells) > width and has_text(cells[used_width:]):
             overfull.append(line)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from graftmt.config.data import Corpus, CorpusSetting, DataConfig, entries_of
+from graftmt.config.data import Corpus, CorpusSetting, DataConfig, names_of
 from graftmt.corpus.columns import NoSentenceColumn, Wanted
 from graftmt.corpus.formats.files import TABLE_SUFFIXES, read_tables, suffix_of
 from graftmt.corpus.headers import SIDES
@@ -21,6 +21,7 @@ __all__ = [
     "held_out_test_corpus",
     "monolingual_files",
     "read_pairs",
+    "text_files",
     "validation_corpora",
     "weighted_corpora",
 ]
@@ -64,8 +65,12 @@ def corpus_files(corpus: CorpusSetting, data: DataConfig, split: str = "train") 
 
 
 def monolingual_files(data: DataConfig) -> list[Path]:
-    patterns = [data.monolingual] if isinstance(data.monolingual, str) else data.monolingual or []
-    return list(dict.fromkeys(file for pattern in patterns for file in expand(pattern)))
+    return text_files(data.monolingual)
+
+
+def text_files(patterns: str | list[str] | None) -> list[Path]:
+    """The files that paths and globs name, each once."""
+    return list(dict.fromkeys(file for pattern in names_of(patterns) for file in expand(pattern)))
 
 
 def weighted_corpora(data: DataConfig) -> list[tuple[CorpusSetting, float]]:
@@ -133,8 +138,8 @@ def _supplied_by_train(data: DataConfig, split: str) -> CorpusSetting | None:
     """The held-out split that comes with the folders and data sets in `data.train`."""
     supplied: list[str | Corpus] = []
     for corpus in corpora_of(data.train):
-        for path in entries_of(corpus.path) or [None]:  # type: ignore[arg-type, list-item]
-            one = corpus.model_copy(update={"path": path})
+        for path in names_of(corpus.path) or [""]:
+            one = corpus.model_copy(update={"path": path or None})
             if find_sources(one, _languages(data), split, own_split_only=True):
                 supplied.append(one.model_copy(update={"split": split, "weight": 1.0}))
     return supplied or None
@@ -154,9 +159,7 @@ def _read_source(source: Source, data: DataConfig, split: str) -> Iterator[Pair]
     if not source.is_aligned:
         return _read_file(source.files[0], encoding, wanted, group)
     if wanted.group:
-        raise UserError(
-            f"{source.name} is line-aligned text, with no column for data.split_by. Unset it, or use `file`."
-        )
+        raise UserError(f"{source.name} is line-aligned, with no column for data.split_by. Unset it, or use `file`.")
     if wanted.columns:
         logger.warning("%s is line-aligned text, so data.columns does not apply to it.", source.name)
     return pairs_of_aligned_files(_source_first(source, languages), encoding, languages, group)

@@ -4,15 +4,18 @@ import glob
 import logging
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from graftmt.config.data import Corpus, CorpusSetting, entries_of
+from graftmt.config.data import Corpus, CorpusSetting, entries_of, names_of
+from graftmt.corpus.columns import BOTH_SIDES
 from graftmt.corpus.formats.files import TABLE_SUFFIXES, suffix_of, unpacked_name
 from graftmt.corpus.hub import UNSPLIT, is_saved_dataset, open_dataset
 from graftmt.corpus.languages import is_language, language_code
+from graftmt.corpus.text import user_path
 from graftmt.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -66,7 +69,7 @@ def find_sources(corpus: Corpus, languages: tuple[str, str], split: str, own_spl
     sources: list[Source] = []
     files: list[Path] = []
     faults = []
-    for name in map(str, entries_of(corpus.path)):  # type: ignore[arg-type]
+    for name in names_of(corpus.path):
         try:
             if _is_dataset(name):
                 sources += finder.in_dataset(name)
@@ -80,13 +83,13 @@ def find_sources(corpus: Corpus, languages: tuple[str, str], split: str, own_spl
 
 
 def expand(pattern: str) -> list[Path]:
-    """The file at a path, or the files that a glob matches, in order of name."""
-    path = Path(pattern).expanduser()
+    """The file at a path, or the files in a folder or matching a glob, in order of name."""
+    path = user_path(pattern)
     if path.exists() and not path.is_dir():
         if not path.name.startswith(_LITTER):
             return [path]
         # A shell expands `*.xlsx` before we see it.
-        logger.warning("Skipped %s, which is a lock or metadata file.", path)
+        _warn_once(f"Skipped {path}, which is a lock or metadata file.")
         return []
     matches = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     if files := sorted(file for file in matches if file.is_file() and not file.name.startswith((".", *_LITTER))):
@@ -112,10 +115,17 @@ def side_of(path: Path, languages: tuple[str, str]) -> tuple[str, int | None] | 
     return None
 
 
+@cache
+def _warn_once(message: str) -> None:
+    """A setting is resolved several times in a run: to check it, to key the cache and to read it."""
+    logger.warning(message)
+
+
 def _is_dataset(name: str) -> bool:
-    path = Path(name).expanduser()
-    is_hub_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and suffix_of(path) not in {*TABLE_SUFFIXES, ".txt"}
-    return is_saved_dataset(path) or bool(is_hub_id and not path.parent.exists())
+    path = user_path(name)
+    # A mistyped path should not be looked up on the hub, where a dot comes in version numbers only.
+    is_hub_id = re.fullmatch(r"\w[\w.-]*/\w(?:[\w-]|\.\d)*", name) and not path.parent.exists()
+    return bool(is_hub_id) or is_saved_dataset(path)
 
 
 @dataclass(frozen=True)
@@ -134,11 +144,11 @@ class _Finder:
                 self.corpus,
                 splits[split],
             )
-            for split in self._choose_splits(name, splits)[:1]
+            for split in self._choose_splits(name, splits)
         ]
 
     def in_path(self, name: str) -> list[Path]:
-        path = Path(name).expanduser()
+        path = user_path(name)
         if name == STARTER:
             if sorted(map(language_code, self.languages)) != ["en", "ko"]:
                 raise UserError("The starter corpus is Korean and English. For other languages, give your own pairs.")
@@ -169,27 +179,27 @@ class _Finder:
         return by_split
 
     def _choose_splits(self, name: str, available: Collection[str]) -> list[str]:
-        own = _matching(self.use, available)
         if self.own_split_only:
             # A split that is trained on cannot be held out too.
-            return [split for split in own if split not in _matching(self.corpus.split or "train", available)]
+            trained = replace(self, use="train", own_split_only=False)._choose_splits(name, available)
+            return [split for split in _matching(self.use, available) if split not in trained]
         wanted = self.corpus.split or self.use
         if chosen := _matching(wanted, available):
-            if UNSPLIT in available and wanted == "train":
-                logger.warning("%s: only the files named train, validation or test are read.", name)
+            if UNSPLIT in available:
+                _warn_once(f"{name}: files that are not named after a split, such as train, are not read.")
             return chosen
-        if UNSPLIT in available and not self.corpus.split and (wanted == "train" or len(available) == 1):
-            return [UNSPLIT]
-        # Hub sets with a single split call it train, whatever it is for.
+        # A lone split serves any use: hub sets call theirs train, whatever it is for.
         if len(available) == 1 and not self.corpus.split:
             return list(available)
+        if UNSPLIT in available and not self.corpus.split and wanted == "train":
+            return [UNSPLIT]
         listed = ", ".join(split for split in available if split != UNSPLIT)
         fix = f"Set `split` to one of {listed}, or give the files themselves." if listed else "Remove `split`."
         raise UserError(f"{name} has no {wanted} split. {fix}")
 
 
 def _matching(split: str, available: Collection[str]) -> list[str]:
-    names = next((names for names in _SPLIT_NAMES.values() if split == names[0] or split in names), ())
+    names = next((names for names in _SPLIT_NAMES.values() if split in names), ())
     return [name for name in dict.fromkeys((split, *names)) if name in available][:1]
 
 
@@ -204,11 +214,15 @@ def _paired(files: list[Path], corpus: Corpus, languages: tuple[str, str]) -> li
     """Files whose names differ only in the side are line-aligned. Any other file is a table."""
     sides = {file: side for file in files if (side := side_of(file, languages))}
     by_side = {side: file for file, side in sides.items()}
-    sources = []
+    sources, lone = [], []
     for file in files:
         stem, side = sides.get(file, ("", None))
         if (stem, 0) not in by_side or (stem, 1) not in by_side:
+            if (suffix := suffix_of(file)[1:]) in _SIDE_NAMES or is_language(suffix):
+                lone.append(f"{file} is one side of line-aligned files. Give the other with it: {BOTH_SIDES}.")
             sources.append(Source(str(file), (file,), corpus))
         elif side == 0:
             sources.append(Source(str(file), (file, by_side[stem, 1]), corpus))
+    if lone:
+        raise UserError("\n".join(lone))
     return sources

@@ -4,12 +4,13 @@ import codecs
 import gzip
 import io
 import logging
+import os
 import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, dropwhile, islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -30,6 +31,11 @@ def normalize(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
+def user_path(name: str | Path) -> Path:
+    # Path.expanduser raises on the name of Excel's lock files, `~$book.xlsx`.
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def read_lines(path: str | Path, encoding: str | None = None) -> Iterator[str]:
     """A file's lines as typed, blank ones included, without their line ends."""
     with open_bytes(Path(path)) as file:
@@ -40,7 +46,7 @@ def read_lines(path: str | Path, encoding: str | None = None) -> Iterator[str]:
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
     """The file's content, unpacked if it is gzipped, and seekable even if it is a pipe."""
     try:
-        opened = path.expanduser().open("rb")
+        opened = user_path(path).open("rb")
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     with opened:
@@ -93,11 +99,12 @@ class Text:
                 if isinstance(error, UnicodeDecodeError):
                     line += error.object[: error.start].decode(self.encoding, "ignore").count("\n")
                 raise self._not_text(line) from None
-            if "\0" in text:
-                raise self._not_text(line + text.partition("\0")[0].count("\n"))
+            # Crawls and fixed-width exports leave a few NULs. Binary files and misread UTF-16 are full of them.
+            if 5 * text.count("\0") > len(text):
+                raise self._not_text(line)
             line += text.count("\n")
             # Files that were joined with `cat` have byte-order marks in the middle.
-            yield text.replace("\ufeff", "")
+            yield text.replace("\ufeff", "").replace("\0", " ")
 
     def head(self) -> str:
         return next(self.blocks())
@@ -123,11 +130,14 @@ class Text:
             yield [rest]
 
     def _detect_encoding(self) -> str:
-        # Leading ASCII says nothing, and may be longer than what chardet looks at.
-        pages = iter(partial(self.file.read, 4096), b"")
+        # ASCII says nothing, however much of it comes first. The sample is short, so that a damaged byte further on
+        # is reported by its line and does not pass for a sign of another encoding.
+        pages = iter(partial(self.file.read, 1024), b"")
         first = next(pages, b"")
-        sample = b"".join(islice(dropwhile(bytes.isascii, chain([first], pages)), 64)) or first
-        encoding = chardet.detect(sample, prefer_superset=True, compat_names=False)["encoding"] or "utf-8"
+        sample = b"".join(islice(filterfalse(bytes.isascii, chain([first], pages)), 4)) or first
+        # HZ and UTF-7 are spelt in ASCII, so ordinary punctuation can pass for them.
+        found = chardet.detect(sample, prefer_superset=True, compat_names=False, exclude_encodings=("hz", "utf-7"))
+        encoding = found["encoding"] or "utf-8"
         if not (sample.isascii() or encoding.startswith("utf")):
             logger.info("Reading %s as %s. If that is wrong, set data.encoding.", self.name, encoding)
         return encoding

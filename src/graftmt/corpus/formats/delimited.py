@@ -11,7 +11,6 @@ from graftmt.corpus.formats.rows import HEAD_ROWS, Row, Table, has_text
 from graftmt.corpus.text import MAX_FIELD_CHARS, Text
 from graftmt.errors import UserError
 
-# The rarer a character is in sentences, the more it means that every line has one.
 _SEPARATORS = "\t|;,"
 # Corpus tools write these two with no quoting, and spreadsheets with it.
 _OPTIONALLY_QUOTED = "\t|"
@@ -23,10 +22,16 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARS))
 def read_delimited(text: Text) -> Table:
     head = list(islice(filter(str.strip, text.lines()), HEAD_ROWS))
     hint = _EXCEL_HINT.fullmatch(head[0]) if head else None
-    separator = hint[1] if hint else max(_SEPARATORS, key=lambda candidate: _regularity(head, candidate))
+    separator = hint[1] if hint else max(_SEPARATORS, key=lambda candidate: _likelihood(head, candidate))
     if separator in _OPTIONALLY_QUOTED and not _is_strictly_quoted(text.lines(), separator):
         return Table(text.name, enumerate((line.split(separator) for line in text.lines()), 1))
     return Table(text.name, _quoted_rows(text.lines(), separator, text.name))
+
+
+def _likelihood(lines: list[str], separator: str) -> tuple[float, bool, int]:
+    """Between equally regular separators: sentences hold no tabs, and put a space after their own punctuation."""
+    unspaced = sum(line.count(separator) - line.count(f"{separator} ") for line in lines)
+    return _regularity(lines, separator), separator == "\t", unspaced
 
 
 def _regularity(lines: list[str], separator: str) -> float:
@@ -49,20 +54,27 @@ def _is_strictly_quoted(lines: Iterable[str], separator: str) -> bool:
     well_formed = re.compile(rf"{cell}(?:[{separator}]{cell})*+").fullmatch
     row: list[str] = []
     quotes = chars = 0
+    escapes = swallows = False
     for line in lines:
         if row or '"' in line:
             row.append(line)
             quotes += line.count('"')
             chars += len(line) + 1
             if quotes % 2 == 0:
-                # Two stray quotes can pair up around lines that are each a whole row.
-                swallows_rows = len(row) > 1 and all(separator in part for part in row if part)
-                if swallows_rows or not well_formed("\n".join(row)):
+                if not well_formed(whole := "\n".join(row)):
                     return False
+                escapes = escapes or '""' in whole
+                swallows = swallows or (len(row) > 1 and _are_whole_rows(row, separator))
                 row, chars = [], 0
             elif chars > MAX_FIELD_CHARS:
                 return False
-    return quotes > 0 and not row
+    # Two stray quotes can pair up across rows, but they do not write escapes elsewhere in the file.
+    return quotes > 0 and not row and (escapes or not swallows)
+
+
+def _are_whole_rows(lines: list[str], separator: str) -> bool:
+    quoted = "".join(lines).split('"')[1::2]
+    return separator in "".join(quoted) and len({line.count(separator) for line in lines if line}) == 1
 
 
 def _parser(lines: Iterable[str], separator: str, strict: bool) -> "csv._reader":  # type: ignore[name-defined]

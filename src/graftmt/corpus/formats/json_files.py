@@ -24,7 +24,8 @@ def read_json(text: Text) -> Table:
         records = ((number, _decode(line, text.name, number)) for number, line in lines if line.strip())
         table = table_of_records(text.name, records)
     else:
-        table = table_of_records(text.name, enumerate(_records_in(_decode(_document(text), text.name, 1)), 1))
+        document = _decode(_document(text), text.name, 1)
+        table = table_of_records(text.name, enumerate(_records_in(document, text.name), 1))
     return replace(table, rows=_whole_characters(table))
 
 
@@ -54,7 +55,7 @@ def _decode(document: str, name: str, line: int) -> Any:
         raise too_deep(name, line) from None
 
 
-def _records_in(document: Any) -> list[Any]:
+def _records_in(document: Any, name: str) -> list[Any]:
     """The records of a list, of a wrapper such as AI Hub's `{"data": [...]}`, or of any layout that pandas writes."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else []
@@ -62,7 +63,10 @@ def _records_in(document: Any) -> list[Any]:
         return [document["columns"], *document["data"]]
     groups = {key: value for key, value in document.items() if isinstance(value, dict | list) and value}
     if nested := _record_lists(document):
-        return max(nested, key=len)
+        records = max(nested, key=lambda values: (values is document.get("data"), len(values)))
+        if isinstance(records[0], dict) and sum(set(map(str, other[0])) == set(records[0]) for other in nested) > 1:
+            raise UserError(f"{name} holds several lists of such records. Save each list as a file of its own.")
+        return records
     if len(groups) == len(document) > 1:
         if all(isinstance(column, list) for column in groups.values()):
             return _transposed({key: dict(enumerate(column)) for key, column in groups.items()})

@@ -32,9 +32,7 @@ def cell_text(value: Any) -> str:
 
 
 def too_deep(name: str, line: int) -> UserError:
-    return UserError(
-        f"{name}, line {line}: nested past the limit of {MAX_NESTING} levels. Save one flat record a pair."
-    )
+    return UserError(f"{name}, line {line}: nested past the limit of {MAX_NESTING} levels. Flatten the records.")
 
 
 def _rows(records: Iterable[tuple[int, dict[str, str]]], header: list[str]) -> Iterator[Row]:

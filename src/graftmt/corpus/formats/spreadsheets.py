@@ -26,7 +26,7 @@ def read_workbook(file: BinaryIO, name: str, packed_bytes: int) -> Iterator[Tabl
     except PasswordError:
         raise UserError(f"{name} is protected by a password. Save a copy without it.") from None
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise UserError(f"{name} is not a readable workbook ({error}). Open it and save it again as xlsx.") from None
+        raise UserError(f"{name} is not a readable workbook ({error}). Copy its pairs into a new xlsx file.") from None
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:

@@ -24,7 +24,7 @@ def read_tmx(text: Text, languages: Sequence[str]) -> Table:
     return table_of_records(text.name, _records(text, languages))
 
 
-def _records(text: Text, languages: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+def _records(text: Text, languages: Sequence[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     seen: set[str] = set()
     whole = partial = 0
     for unit in _units(text):
@@ -42,10 +42,10 @@ def _records(text: Text, languages: Sequence[str]) -> Iterator[tuple[int, dict[s
         whole += 1
         properties = {prop.get("type", ""): prop.text or "" for prop in unit.iterchildren("{*}prop")}
         sides = {lang: segments[str(tag)] for lang, tag in zip(languages, tags, strict=True)}
-        yield unit.sourceline, {**sides, "tuid": unit.get("tuid", ""), "prop": properties}  # type: ignore[dict-item]
+        yield unit.sourceline, {**sides, "tuid": unit.get("tuid", ""), "prop": properties}
     if partial and not whole:
         raise UserError(
-            f"{text.name} has no unit with both {' and '.join(languages)}. Its languages are {', '.join(sorted(seen))}: "
+            f"{text.name} has no unit with both {' and '.join(languages)}. It has {', '.join(sorted(seen))}: "
             "set data.source_lang and data.target_lang to two of them."
         )
     if partial:

@@ -1,0 +1,139 @@
+"""JSON, workbooks, Parquet and TMX."""
+
+import datetime
+import json
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from graftmt.corpus import text
+from tests.support.reading import PAIRS, read, read_all, refusal, save
+
+RECORDS = [{"ko": source, "en": target} for source, target in PAIRS]
+
+
+@pytest.mark.parametrize("orient", ["records", "columns", "index", "split", "values", "table"])
+def test_every_json_layout_of_pandas(tmp_path, orient):
+    pd.DataFrame(RECORDS).to_json(tmp_path / "a.json", orient=orient)
+    assert read(tmp_path / "a.json") == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.json", "\n".join(map(json.dumps, RECORDS))),
+        ("a.jsonl", json.dumps(RECORDS, indent=0)),
+        ("a.txt", json.dumps(RECORDS)),
+        ("a.json", json.dumps({"info": {"version": 1}, "result": {"rows": RECORDS}})),
+        ("a.json", json.dumps(pd.DataFrame(RECORDS).to_dict("list"))),
+        ("a.json", json.dumps([RECORDS[0], {key.upper(): value for key, value in RECORDS[1].items()}])),
+    ],
+    ids=["lines as json", "document as jsonl", "as txt", "wrapped", "by column", "letter case"],
+)
+def test_json_shapes(tmp_path, name, content):
+    assert read(save(tmp_path / name, content)) == PAIRS
+
+
+def test_json_numbers_stay_as_typed(tmp_path):
+    path = save(tmp_path / "a.jsonl", '{"ko": "값", "en": 1.50}\n{"ko": "없음", "en": null}\n')
+    assert read(path) == [("값", "1.50"), ("없음", "")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"ko": "물", "en": "water"}\n\n{"ko": "불", "en": }\n', "line 3: not valid JSON"),
+        ('[\n{"ko": "물", "en": "water"},\n]\n', "line 3: not valid JSON"),
+        ('{"ko": "물", "en": "\\ud83d"}', "half a character"),
+        (json.dumps({"train": RECORDS, "test": RECORDS}), "several lists"),
+        ("[" * 100_000, "nested past the limit"),
+        ('{"a":' * 60 + "1" + "}" * 60, "nested past the limit"),
+        ('{"ko": "물", "en": "water"}\n' * 200 + '{"kor": "불", "eng": "fire"}', "line 201: other fields"),
+        (json.dumps([{"ko": "물", "en": "a" * 1_000_001}]), "over the limit"),
+    ],
+    ids=["lines", "document", "surrogate", "two lists", "very deep", "deep", "renamed fields", "field size"],
+)
+def test_json_refusals(tmp_path, content, message):
+    assert message in refusal(save(tmp_path / "a.json", content))
+
+
+def save_workbook(path, sheets):
+    workbook = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = workbook.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    workbook.save(path)
+    return path
+
+
+def test_each_sheet_has_its_own_columns_and_a_cover_is_skipped(tmp_path, caplog):
+    sheets = {
+        "Cover": [["About this file"], ["Made for a test", "Nothing to see here"]],
+        "A": [[], [None, "Title"], [], [None, "한국어", "영어"], [None, *PAIRS[0]]],
+        "B": [["English", "Korean"], PAIRS[1][::-1]],
+    }
+    path = save_workbook(tmp_path / "a.xlsx", sheets)
+    assert [pair[:4] for pair in read_all(path)] == [(*PAIRS[0], f"{path}[A]", 5), (*PAIRS[1], f"{path}[B]", 2)]
+    assert "[Cover]" in caplog.text
+
+
+def test_ai_hub_spreadsheet_in_both_directions(tmp_path):
+    header = ["ID", "날짜", "자동분류1", "자동분류2", "자동분류3", "URL", "언론사", "원문", "번역문"]
+    about = [7, datetime.date(2019, 1, 2), "문화,전시", "사회,교육", "지역", "http://example.org/1", "어느 신문"]
+    path = save_workbook(tmp_path / "a.xlsx", {"A": [header, *([*about, *pair] for pair in PAIRS)]})
+    assert read(path) == PAIRS
+    assert read(path, "en-ko") == [pair[::-1] for pair in PAIRS]
+
+
+def test_typed_cells_read_as_a_spreadsheet_shows_them(tmp_path):
+    values = {7: "7", 1.5: "1.5", True: "TRUE", datetime.date(2024, 1, 2): "2024-01-02", "007": "007"}
+    path = save_workbook(tmp_path / "a.xlsx", {"A": [[None, "ko", "en"], *([None, "값", value] for value in values)]})
+    assert [target for _, target in read(path, columns=[2, 3])] == list(values.values())
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
+def test_unpacked_size_is_limited(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(text, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(text, "MAX_UNPACKED_RATIO", 2)
+    frame = pd.DataFrame({"ko": ["물" * 30_000], "en": ["water"]})
+    (frame.to_excel if name == "a.xlsx" else frame.to_parquet)(tmp_path / name)
+    assert "unpacks to over" in refusal(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("a.xlsx", "not a readable workbook"), ("a.parquet", "not a readable Parquet"), ("a.tmx", "not valid XML")],
+)
+def test_file_in_another_format_is_refused(tmp_path, name, message):
+    assert message in refusal(save(tmp_path / name, "ko,en\n물,water\n"))
+
+
+def save_tmx(path, *units, doctype=""):
+    tuv = '<tuv xml:lang="{}"><seg>{}</seg></tuv>'.format
+    body = "\n".join(f'<tu><prop type="doc">d1</prop>{"".join(map(tuv, unit, unit.values()))}</tu>' for unit in units)
+    return save(path, f'<?xml version="1.0" encoding="UTF-16"?>{doctype}\n<tmx><body>\n{body}\n</body></tmx>')
+
+
+def test_tmx_drops_formatting_codes_and_other_languages(tmp_path):
+    marked = "<bpt>&lt;b></bpt>Water<ept>&lt;/b></ept>, <hi>please</hi>.<ph>{1}</ph>"
+    units = [{"de": "Wasser", "ko-KR": PAIRS[0][0], "en-US": marked}, {"de": "Ja", "en": "Yes"}]
+    path = save_tmx(tmp_path / "a.tmx", *units, {"KO": PAIRS[1][0], "en-GB": PAIRS[1][1]})
+    assert [pair[:2] + pair[3:5] for pair in read_all(path, split_by="doc")] == [
+        (*PAIRS[0], 3, "d1"),
+        (*PAIRS[1], 5, "d1"),
+    ]
+    assert "de, en, en-gb" in refusal(path, "fr-en")
+
+
+def test_tmx_with_two_forms_of_a_language(tmp_path):
+    path = save_tmx(tmp_path / "a.tmx", {"ko": "색", "en-US": "color", "en-GB": "colour"})
+    assert "data.columns" in refusal(path)
+    assert read(path, columns=["ko", "en-GB"]) == read(path, "ko-en-GB") == [("색", "colour")]
+
+
+def test_tmx_never_reads_another_file(tmp_path):
+    other = save(tmp_path / "other.txt", "private")
+    doctype = f'<!DOCTYPE tmx [<!ENTITY other SYSTEM "{other.as_uri()}">]>'
+    assert "not valid XML" in refusal(save_tmx(tmp_path / "a.tmx", {"ko": "물", "en": "&other;"}, doctype=doctype))

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
+from graftmt.config.loading import split_overrides
 from graftmt.errors import UserError, nearest
 
 COMMANDS = {
@@ -64,25 +65,10 @@ def _dispatch(argv: list[str]) -> None:
     subparser = subparsers.choices[argv[0]]
     subparser.epilog = f"Settings are given as --section.key=value. Used here: {', '.join(command.SETTINGS) or 'none'}."
     command.add_arguments(subparser)
-    flags, overrides = _split_overrides(argv[1:])
+    flags, overrides = split_overrides(argv[1:])
     arguments = subparser.parse_args(flags)
     _refuse_unused(argv[0], overrides, command.SETTINGS)
     command.run(arguments, overrides)
-
-
-def _split_overrides(argv: list[str]) -> tuple[list[str], list[str]]:
-    """Tell `--section.key=value`, `--section.key value` and `--section={...}` from the command's own flags."""
-    flags, overrides = [], []
-    words = iter(argv)
-    for word in words:
-        key, equals, value = word.partition("=")
-        if word.startswith("--") and ("." in key or value.startswith("{")):
-            if not equals and (value := next(words, "--")).startswith("--"):
-                raise UserError(f"{key} has no value. Settings are given as --section.key=value.")
-            overrides.append(f"{key}={value}")
-        else:
-            flags.append(word)
-    return flags, overrides
 
 
 def _refuse_unused(command: str, overrides: list[str], settings: Sequence[str]) -> None:

@@ -83,6 +83,21 @@ def to_yaml(args: Mapping[str, Any]) -> str:
     return yaml.dump(dict(args), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
+def split_overrides(argv: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Tell `--section.key=value`, `--section.key value` and `--section={...}` from the command's own flags."""
+    flags, overrides = [], []
+    words = iter(argv)
+    for word in words:
+        key, equals, value = word.partition("=")
+        if word.startswith("--") and ("." in key or value.startswith("{")):
+            if not equals and (value := next(words, "--")).startswith("--"):
+                raise UserError(f"{key} has no value. Settings are given as --section.key=value.")
+            overrides.append(f"{key}={value}")
+        else:
+            flags.append(word)
+    return flags, overrides
+
+
 def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
     """`--a.b=1` and `--a={'b': 1}` both give {"a": {"b": 1}}."""
     args: dict[str, Any] = {}

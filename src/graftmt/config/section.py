@@ -63,7 +63,9 @@ def _describe(schema: type[Section], args: Mapping[str, Any], errors: list[Error
         elif faults[0]["type"] == "missing":
             yield f"{key} must be set."
         else:
-            expected = dict.fromkeys(fault["msg"].removeprefix("Input should be ").split(", unable")[0] for fault in faults)
+            expected = dict.fromkeys(
+                fault["msg"].removeprefix("Input should be ").split(", unable")[0] for fault in faults
+            )
             yield f"{key} is {faults[0]['input']!r}, but should be {' or '.join(expected)}."
 
 

@@ -1,6 +1,8 @@
 """The `train` section."""
 
-from pydantic import ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt
+from typing import Any
+
+from pydantic import ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from graftmt.config.section import Auto, Section
 
@@ -12,11 +14,36 @@ class TrainConfig(Section):
 
     output_dir: str = "runs/graftmt"
     """The run's folder."""
+    seed: NonNegativeInt = 42
+    """Seeds new weights, the order of the data and dropout."""
     num_train_epochs: Auto | PositiveFloat = "auto"
     """Passes over the training pairs; a fraction is allowed."""
+    tokens_per_update: Auto | PositiveInt | None = "auto"
+    """Source plus target tokens, padding included, in one optimiser step, over all processes."""
     max_batch_tokens: Auto | PositiveInt | None = "auto"
-    """Source plus target tokens in one batch, padding included. None batches by sentences."""
+    """The same, in one forward pass on one device. None batches by sentences."""
+    per_device_train_batch_size: PositiveInt | None = None
+    """Batch by this many sentences, in place of tokens."""
+    gradient_accumulation_steps: Auto | PositiveInt = "auto"
+    """Forward passes in one optimiser step, on each device."""
     learning_rate: Auto | NonNegativeFloat = "auto"
     """The peak learning rate of pretrained weights."""
     bridge_learning_rate: Auto | NonNegativeFloat = "auto"
     """The peak learning rate of weights that were never pretrained."""
+    restricted_softmax: Auto | bool = "auto"
+    """Take the training softmax over the corpus's tokens only. Decoding always uses every token."""
+    metrics: list[str] = ["bleu", "chrf"]  # noqa: RUF012
+    """What is scored: bleu, chrf, ter or rouge."""
+    metric_for_best_model: str | None = None
+    """The score that picks the best checkpoint, or loss. By default, the first of `metrics`."""
+    eval_samples: Auto | PositiveInt = "auto"
+    """How many pairs of each validation set are scored during training."""
+    early_stopping_patience: PositiveInt | None = 5
+    """Stop after this many evaluations without a new best score. None never stops early."""
+    score_test: bool = True
+    """Score `data.test` with the best model. Sweep trials never do."""
+
+    @property
+    def trainer_keys(self) -> dict[str, Any]:
+        """The settings that only `Seq2SeqTrainingArguments` knows."""
+        return dict(self.model_extra or {})

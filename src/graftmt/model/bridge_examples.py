@@ -1,0 +1,113 @@
+"""Examples for the bridge's regression: encoder states, each with the decoder embedding that it should map to."""
+
+import random
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
+
+from graftmt.corpus.buckets import length_buckets
+from graftmt.model.alignment import align
+from graftmt.tokenization.pair import Tokenizers
+
+BATCH_TOKENS = 2048
+# A source token that explains less than this much of its sentence gets a short vector rather than a noisy one.
+MIN_ALIGNED_MASS = 0.5
+WORDS_PER_LINE = 4
+# An encoder that spells the target language out, or has no tokens for it, has not learnt it.
+MAX_UNKNOWN_RATE = 0.02
+MAX_TOKEN_RATIO = 2.0
+
+
+class Lesson(NamedTuple):
+    """An input for the encoder, and what some of its positions should map to."""
+
+    input_ids: Sequence[int]
+    positions: Sequence[int]
+    vectors: torch.Tensor
+    """(positions, decoder width)"""
+
+
+def aligned_lessons(
+    sources: Sequence[list[int]], labels: Sequence[list[int]], tokenizers: Tokenizers, vectors: torch.Tensor
+) -> Iterator[Lesson]:
+    """Each source token maps to the mean of the target tokens that it translates. This works for any encoder."""
+    controls = set(tokenizers.source_side.controls.values())
+    targets = [ids[:-1] for ids in labels]
+    for source, target, posterior in zip(sources, targets, align(sources, targets), strict=True):
+        positions = [position for position, id_ in enumerate(source) if id_ not in controls]
+        weights = torch.from_numpy(posterior[positions])
+        yield Lesson(
+            source, positions, weights @ vectors[target] / weights.sum(1, keepdim=True).clamp(MIN_ALIGNED_MASS)
+        )
+
+
+def read_lessons(texts: Sequence[str], tokenizers: Tokenizers, vectors: torch.Tensor) -> Iterator[Lesson]:
+    """The encoder reads target text, and each token maps to the decoder's token for its last character.
+
+    A multilingual encoder carries this over to the source language, even for words that the corpus lacks.
+    """
+    for text in texts:
+        source, target = tokenizers.source_side.backend.encode(text), tokenizers.target_side.backend.encode(text)
+        if len(source) > tokenizers.max_source_tokens:
+            continue
+        covering = {
+            position: token
+            for position, (start, end) in enumerate(source.offsets)
+            if end > start and (token := target.char_to_token(end - 1)) is not None
+        }
+        target_ids = target.ids
+        yield Lesson(source.ids, list(covering), vectors[[target_ids[token] for token in covering.values()]])
+
+
+def can_read(tokenizers: Tokenizers, targets: Sequence[str]) -> bool:
+    source_side = tokenizers.source_side
+    as_source = [id_ for ids in source_side.encode(targets, framed=False) for id_ in ids]
+    as_target = sum(map(len, tokenizers.target_side.encode(targets, framed=False)))
+    unknown = as_source.count(source_side.role_id("unk_token") or 0) if "unk_token" in source_side.roles else 0
+    return unknown <= MAX_UNKNOWN_RATE * len(as_source) and len(as_source) <= MAX_TOKEN_RATIO * as_target
+
+
+def word_lines(tokenizers: Tokenizers, targets: Sequence[str], count: int, rng: random.Random) -> list[str]:
+    """The first `count` whole words of the decoder's vocabulary, which lists common ones first, a few to a line."""
+    side = tokenizers.target_side
+    # A multilingual vocabulary holds words of many scripts, and only the target's matter.
+    letters = {letter for text in targets for letter in text.lower() + text.upper() if letter.isalpha()}
+    words: list[str] = []
+    for start in range(0, side.size, 4096):
+        ids = range(start, min(start + 4096, side.size))
+        spelt = [word.strip() for word in side.decode([[id_] for id_ in ids])]
+        kept = {
+            word_id: word
+            for word_id, word in zip(ids, spelt, strict=True)
+            if len(word.encode()) > 2 and letters >= set(word)
+        }
+        encoded = side.encode(list(kept.values()), framed=False)
+        words += [word for (word_id, word), again in zip(kept.items(), encoded, strict=True) if again == [word_id]]
+        if len(words) >= count:
+            break
+    words = rng.sample(words[:count], min(count, len(words)))
+    return [" ".join(words[start : start + WORDS_PER_LINE]) for start in range(0, len(words), WORDS_PER_LINE)]
+
+
+def encoder_examples(
+    encoder: PreTrainedModel, lessons: Sequence[Lesson], pad_id: int
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """Batches of (examples, encoder width) states with their (examples, decoder width) vectors."""
+    lengths = np.array([len(lesson.input_ids) for lesson in lessons])
+    for bucket in length_buckets(lengths, np.zeros_like(lengths), BATCH_TOKENS):
+        batch = [lessons[index] for index in bucket]
+        input_ids, mask = padded([lesson.input_ids for lesson in batch], pad_id, encoder.device)
+        states = encoder(input_ids=input_ids, attention_mask=mask.long()).last_hidden_state
+        rows = [row for row, lesson in enumerate(batch) for _ in lesson.positions]
+        columns = [position for lesson in batch for position in lesson.positions]
+        yield states[rows, columns].float().cpu(), torch.cat([lesson.vectors for lesson in batch])
+
+
+def padded(rows: Sequence[Sequence[int]], pad_id: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    """Ids, and which of them are real."""
+    ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=-1).to(device)
+    return ids.masked_fill(ids < 0, pad_id), ids >= 0

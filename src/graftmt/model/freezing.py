@@ -1,0 +1,81 @@
+"""Which weights train, and with how much dropout."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+import torch
+from torch import nn
+from transformers import PreTrainedModel
+from transformers.activations import NewGELUActivation
+
+from graftmt.config import ModelConfig
+from graftmt.errors import UserError
+from graftmt.model.assembly import Assembled
+from graftmt.model.families import halves_of, layers_of
+
+
+def freeze(assembled: Assembled, settings: ModelConfig) -> set[str]:
+    """Freeze what `settings` name, except weights that were never pretrained. Returns the names of those."""
+    model = assembled.model
+    parameters = dict(model.named_parameters())
+    new = {parameters[name] for name in assembled.new_parameters}
+    encoder, decoder = halves_of(model)
+    tables = {
+        encoder.get_input_embeddings().weight: assembled.new_source_rows,
+        decoder.get_input_embeddings().weight: assembled.new_target_rows,
+        model.get_output_embeddings().weight: assembled.new_target_rows,
+    }
+    for half, role in ((encoder, "encoder"), (decoder, "decoder")):
+        for parameter in _lowest(half, getattr(settings, f"frozen_{role}_layers"), role):
+            if parameter not in new and parameter not in tables:
+                parameter.requires_grad_(False)
+    if settings.freeze_embeddings:
+        for table, new_rows in tables.items():
+            if new_rows:
+                _train_only_rows(table, new_rows)
+                new.add(table)
+            elif table not in new:
+                table.requires_grad_(False)
+    if not any(parameter.requires_grad for parameter in parameters.values()):
+        raise UserError("Every weight is frozen. Lower model.frozen_encoder_layers or model.frozen_decoder_layers.")
+    return {name for name, parameter in parameters.items() if parameter in new}
+
+
+def _lowest(half: PreTrainedModel, count: int, role: str) -> list[nn.Parameter]:
+    """The parameters of `count` layers and of all below them, such as positions, but not of their cross-attention."""
+    layers = layers_of(half)
+    if count > len(layers):
+        raise UserError(f"model.frozen_{role}_layers is {count}, but the {role} has {len(layers)} layers.")
+    if not count:
+        return []
+    in_layers = set(layers.parameters())
+    below = takewhile(lambda parameter: parameter not in in_layers, half.parameters())
+    return [*below, *(parameter for name, parameter in layers[:count].named_parameters() if "cross" not in name)]
+
+
+def _train_only_rows(table: nn.Parameter, rows: Sequence[int]) -> None:
+    if len(rows) < len(table):
+        frozen = torch.ones(len(table), 1, dtype=torch.bool, device=table.device)
+        frozen[list(rows)] = False
+        table.register_hook(lambda gradient: gradient.masked_fill(frozen.to(gradient.device), 0))
+
+
+def set_dropout(model: PreTrainedModel, rate: float) -> None:
+    """Dropout on the residual stream. Attention gets none, since that would rule out the fused kernel on a CPU."""
+    for module in model.modules():
+        in_attention = "Attention" in type(module).__name__
+        for name in ("dropout", "attn_dropout", "resid_dropout", "drop", "pos_dropout", "attention_dropout"):
+            value = rate if name == "resid_dropout" or not in_attention else 0.0
+            if isinstance(found := getattr(module, name, None), nn.Dropout):
+                found.p = value
+            elif isinstance(found, float):
+                setattr(module, name, value)
+        if isinstance(getattr(module, "activation_dropout", None), float):
+            module.activation_dropout = 0.0
+
+
+def fuse_activations(model: PreTrainedModel) -> None:
+    """GPT-2 spells its GELU out in eight tensor operations. One kernel computes the same function."""
+    for name, module in list(model.named_modules()):
+        if isinstance(module, NewGELUActivation):
+            model.set_submodule(name, nn.GELU(approximate="tanh"))

@@ -1,0 +1,126 @@
+"""The `train` section as `Seq2SeqTrainingArguments`."""
+
+from dataclasses import fields
+from typing import Any
+
+import torch
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from transformers import Seq2SeqTrainingArguments
+
+from graftmt.config import Config, TrainConfig
+from graftmt.config.section import unknown_key, valid_keys
+from graftmt.errors import UserError
+from graftmt.training.hardware import Hardware
+
+_FIELD_TYPES = {field.name: field.type for field in fields(Seq2SeqTrainingArguments) if field.init}
+
+_BATCHING = "Batches are always grouped by length and cover every pair; see train.max_batch_tokens."
+_EVALUATION = "Evaluation translates text; see train.eval_samples, train.metrics and the generate section."
+# Keys that would do nothing here, or that version 5 of transformers removed.
+_REFUSED = {
+    **dict.fromkeys(
+        ["group_by_length", "train_sampling_strategy", "sortish_sampler", "length_column_name", "dataloader_drop_last"],
+        _BATCHING,
+    ),
+    **dict.fromkeys(["dataloader_in_order", "remove_unused_columns", "label_names"], _BATCHING),
+    **dict.fromkeys(
+        ["prediction_loss_only", "eval_accumulation_steps", "eval_do_concat_batches", "eval_use_gather_object"],
+        _EVALUATION,
+    ),
+    **dict.fromkeys(
+        ["include_for_metrics", "batch_eval_metrics", "bf16_full_eval", "fp16_full_eval", "generation_config"],
+        _EVALUATION,
+    ),
+    "generation_max_length": "Set generate.max_new_tokens.",
+    "generation_num_beams": "Set generate.num_beams.",
+    "warmup_ratio": "Set train.warmup_steps, which is a ratio when it is below 1.",
+    "evaluation_strategy": "Set train.eval_strategy.",
+    "overwrite_output_dir": "Pass --overwrite.",
+    "resume_from_checkpoint": "The same command resumes a run; model.checkpoint starts a new one from its weights.",
+    "auto_find_batch_size": "Raise train.gradient_accumulation_steps to use less memory.",
+    "run_name": "Set wandb.name.",
+    "project": "Set wandb.project.",
+}
+# What every run does. Saying so is harmless; anything else would be ignored.
+_FIXED = {
+    "do_train": True,
+    "do_eval": True,
+    "predict_with_generate": True,
+    "load_best_model_at_end": True,
+    "average_tokens_across_devices": True,
+    "logging_nan_inf_filter": False,
+}
+
+
+def checked_trainer_keys(train: TrainConfig) -> dict[str, Any]:
+    """The user's Trainer keys as their declared types. A key that is unknown or would be ignored is refused."""
+    checked, faults = {}, []
+    for key, value in train.trainer_keys.items():
+        if key in _REFUSED:
+            faults.append(f"train.{key} does not apply. {_REFUSED[key]}")
+        elif key in _FIXED:
+            if value != _FIXED[key]:
+                faults.append(f"train.{key} is always {_FIXED[key]}. Remove it.")
+        elif key not in _FIELD_TYPES:
+            usable = [f"train.{name}" for name in _FIELD_TYPES if name not in _REFUSED]
+            faults.append(unknown_key(f"train.{key}", [*valid_keys(Config), *usable]))
+        else:
+            try:
+                checked[key] = _as_declared(key, value)
+            except ValidationError as error:
+                faults.append(f"train.{key} is {value!r}. {error.errors()[0]['msg']}.")
+    if faults:
+        raise UserError("\n".join(faults))
+    return checked
+
+
+def _as_declared(key: str, value: Any) -> Any:
+    if isinstance(value, bool) and key in ("fsdp", "include_num_input_tokens_seen"):
+        return value
+    if value is False and key.endswith("_strategy"):
+        return "no"
+    return TypeAdapter(_FIELD_TYPES[key], config=ConfigDict(arbitrary_types_allowed=True)).validate_python(value)
+
+
+def training_arguments(train: TrainConfig, hardware: Hardware) -> Seq2SeqTrainingArguments:
+    """`train` has no `auto` left."""
+    given = checked_trainer_keys(train)
+    others = given.pop("report_to", None) or []
+    metric = best_metric(train)
+    defaults = {
+        "output_dir": train.output_dir,
+        "seed": train.seed,
+        "num_train_epochs": train.num_train_epochs,
+        "per_device_train_batch_size": train.per_device_train_batch_size or 1,
+        "gradient_accumulation_steps": train.gradient_accumulation_steps,
+        "learning_rate": train.learning_rate,
+        "metric_for_best_model": metric,
+        "greater_is_better": not metric.endswith(("loss", "ter")),
+        "use_cpu": hardware.device.type == "cpu",
+        "bf16": hardware.dtype == torch.bfloat16,
+        "fp16": hardware.dtype == torch.float16,
+        "tf32": (hardware.is_cuda and torch.cuda.get_device_capability()[0] >= 8) or None,
+        "dataloader_pin_memory": hardware.is_cuda,
+        "accelerator_config": {"non_blocking": hardware.is_cuda},
+        "ddp_find_unused_parameters": False,
+        "ddp_broadcast_buffers": False,
+        # The filter would hide a non-finite loss, and makes the GPU wait at every step.
+        "logging_nan_inf_filter": False,
+        # W&B is fed by our own callback, which keeps users' sentences out.
+        "report_to": [
+            name for name in ([others] if isinstance(others, str) else others) if name not in ("wandb", "none")
+        ],
+    }
+    try:
+        return Seq2SeqTrainingArguments(**defaults | given)
+    except ValueError as error:
+        raise UserError(f"The train section is not valid: {error}") from None
+
+
+def best_metric(train: TrainConfig) -> str:
+    """The name, less `eval_`, of the logged score that picks the best checkpoint."""
+    name = (train.metric_for_best_model or train.metrics[0]).removeprefix("eval_").removeprefix("eval/")
+    scored = ["loss", *train.metrics, *(["rouge1", "rouge2", "rougeL"] if "rouge" in train.metrics else [])]
+    if name not in scored:
+        raise UserError(f"train.metric_for_best_model is {name}, but only these are scored: {', '.join(scored)}.")
+    return "rougeL" if name == "rouge" else name

@@ -1,0 +1,111 @@
+"""Values for the `auto` settings, from the size of the corpus and the device."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from graftmt.config import Config, TrainConfig
+from graftmt.errors import UserError
+from graftmt.training.batching import UpdateSize
+from graftmt.training.hardware import Hardware
+
+# Below this many pairs, most embedding rows are seen too seldom to improve on their pretrained values.
+LARGE_CORPUS = 100_000
+CPU_BATCH_TOKENS = 4096
+GPU_BATCH_TOKENS_PER_GB = 400
+SENTENCES_PER_BATCH = 32
+
+OPTIMISER = {"warmup_steps": 0.08, "adam_beta2": 0.98}
+
+
+def resolve_defaults(config: Config, pairs: int, hardware: Hardware, *, new_bridge: bool) -> Config:
+    """`config` with no `auto` left in `model` and `train`."""
+    large = pairs >= LARGE_CORPUS
+    model = {
+        "dropout": 0.1,
+        "freeze_embeddings": not large,
+        "frozen_encoder_layers": 0,
+        "frozen_decoder_layers": 0,
+    }
+    train = {
+        "num_train_epochs": 3.0,
+        "learning_rate": 1e-4,
+        "bridge_learning_rate": 5e-4,
+        "restricted_softmax": not large and new_bridge,
+        "eval_samples": 1000 if hardware.is_cuda else 200,
+    }
+    trainer_keys = {**OPTIMISER, "label_smoothing_factor": 0.1 if large else 0.0}
+    update = {key: value for key, value in train.items() if getattr(config.train, key) == "auto"}
+    update |= {key: value for key, value in trainer_keys.items() if key not in config.train.trainer_keys}
+    update |= _batch_sizes(config.train, pairs, hardware)
+    model = {key: value for key, value in model.items() if getattr(config.model, key) == "auto"}
+    return config.model_copy(
+        update={"model": config.model.model_copy(update=model), "train": config.train.model_copy(update=update)}
+    )
+
+
+def with_intervals(config: Config, steps: int, *, validated: bool) -> Config:
+    """`config` with how often to log, evaluate and save, in a run of `steps`."""
+    given = config.train.trainer_keys
+    # Translating a pair costs about as much as training on three, and this keeps it to a tenth of the run.
+    evaluations = int(np.clip(steps // 250, 1, 20))
+    interval = given.get("eval_steps") or math.ceil(steps / evaluations)
+    intervals = {
+        "logging_steps": int(np.clip(steps // 50, 1, 100)),
+        "eval_strategy": "steps" if validated else "no",
+        "eval_steps": interval,
+        "save_strategy": given.get("eval_strategy") if given.get("eval_strategy") == "epoch" else "steps",
+        "save_steps": interval,
+        "save_total_limit": 2,
+    }
+    return config.model_copy(update={"train": config.train.model_copy(update=intervals | given)})
+
+
+def update_size(train: TrainConfig, processes: int) -> UpdateSize:
+    assert isinstance(train.gradient_accumulation_steps, int) and train.tokens_per_update != "auto"
+    if train.per_device_train_batch_size:
+        return UpdateSize(sentences=train.per_device_train_batch_size * train.gradient_accumulation_steps * processes)
+    return UpdateSize(tokens=train.tokens_per_update)
+
+
+def _batch_sizes(train: TrainConfig, pairs: int, hardware: Hardware) -> dict[str, Any]:
+    """The corpus sets the tokens in a step. The device only sets how many passes that takes."""
+    tokens, batch, accumulation = train.tokens_per_update, train.max_batch_tokens, train.gradient_accumulation_steps
+    if train.per_device_train_batch_size or batch is None:
+        if isinstance(tokens, int) or isinstance(batch, int):
+            raise UserError(
+                "Batches go by sentences (train.per_device_train_batch_size) or by tokens (train.max_batch_tokens, "
+                "train.tokens_per_update), but both are set. Set the other to None."
+            )
+        return {
+            "per_device_train_batch_size": train.per_device_train_batch_size or SENTENCES_PER_BATCH,
+            "gradient_accumulation_steps": 1 if accumulation == "auto" else accumulation,
+            "tokens_per_update": None,
+            "max_batch_tokens": None,
+        }
+
+    if not isinstance(tokens, int):
+        if isinstance(batch, int):
+            tokens = batch * hardware.processes * (1 if accumulation == "auto" else accumulation)
+        else:
+            tokens = _tokens_per_update(pairs)
+    fits = int(hardware.memory_gb * GPU_BATCH_TOKENS_PER_GB) if hardware.memory_gb else CPU_BATCH_TOKENS
+    needed = math.ceil(tokens / hardware.processes / (fits if batch == "auto" else batch))
+    if accumulation == "auto":
+        accumulation = needed
+    elif batch != "auto" and accumulation < needed:
+        raise UserError(
+            f"train.tokens_per_update={tokens} takes {needed} batches of train.max_batch_tokens={batch}, but "
+            f"train.gradient_accumulation_steps is {accumulation}. Set it to auto."
+        )
+    return {
+        "tokens_per_update": tokens,
+        "gradient_accumulation_steps": accumulation,
+        "max_batch_tokens": math.ceil(tokens / hardware.processes / accumulation),
+    }
+
+
+def _tokens_per_update(pairs: int) -> int:
+    """About 640 for 7,000 pairs and 16,000 for a million: a small corpus needs many steps more than exact ones."""
+    return 64 * round(np.clip(640 * (pairs / 7000) ** 0.65, 512, 32_768) / 64)

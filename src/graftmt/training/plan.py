@@ -1,0 +1,63 @@
+"""A run's settings and batches, settled before any weights load."""
+
+import logging
+import math
+from dataclasses import dataclass
+
+from graftmt.config import Config
+from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.prepare import PreparedCorpus
+from graftmt.training.batching import Batches
+from graftmt.training.defaults import resolve_defaults, update_size, with_intervals
+from graftmt.training.hardware import Hardware
+from graftmt.training.mixture import Mixture
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    """With no `auto` left in `model` and `train`."""
+    batches: Batches
+    steps: int
+
+
+def plan_run(config: Config, corpus: PreparedCorpus, tokenizers: Tokenizers, hardware: Hardware) -> Plan:
+    config = resolve_defaults(config, len(corpus.train), hardware, new_bridge=not config.model.checkpoint)
+    train, keys = config.train, config.train.trainer_keys
+    assert isinstance(train.gradient_accumulation_steps, int) and isinstance(train.num_train_epochs, float)
+    batches = Batches(
+        Mixture(corpus.train, corpus.weights),
+        update_size(train, hardware.processes),
+        train.seed if keys.get("data_seed") is None else keys["data_seed"],
+        train.gradient_accumulation_steps,
+        hardware.rank,
+        hardware.processes,
+    )
+    steps = (
+        keys["max_steps"]
+        if keys.get("max_steps", -1) > 0
+        else math.ceil(train.num_train_epochs * batches.updates_per_epoch)
+    )
+    plan = Plan(with_intervals(config, steps, validated=bool(corpus.validation)), batches, steps)
+    logger.info("%s", _describe(plan, hardware))
+    return plan
+
+
+def _describe(plan: Plan, hardware: Hardware) -> str:
+    model, train, size = plan.config.model, plan.config.train, plan.batches.size
+    keys = train.trainer_keys
+    interval = f"every {keys['eval_steps']:,g} steps" if keys["eval_strategy"] == "steps" else keys["eval_strategy"]
+    rows = {
+        "Device": hardware,
+        "Length": f"{plan.steps / plan.batches.updates_per_epoch:.3g} epochs, {plan.steps:,} steps",
+        "Step": f"{size.tokens or size.sentences:,} {'tokens' if size.tokens else 'sentences'}, "
+        f"accumulation {train.gradient_accumulation_steps}",
+        "Rates": f"{train.learning_rate:g} for pretrained weights, {train.bridge_learning_rate:g} for new ones",
+        "Frozen": f"{'embeddings, ' * bool(model.freeze_embeddings)}{model.frozen_encoder_layers} encoder layers, "
+        f"{model.frozen_decoder_layers} decoder layers",
+        "Softmax": "the corpus's tokens" if train.restricted_softmax else "every token",
+        "Evaluation": f"{interval}, on up to {train.eval_samples:,} pairs",
+    }
+    return "\n".join(f"{name:<11}{value}" for name, value in rows.items())

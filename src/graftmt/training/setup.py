@@ -1,0 +1,88 @@
+"""From a plan to a Trainer whose model is ready for its first step."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from accelerate.utils import broadcast
+from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, TrainerCallback
+
+from graftmt.decoding.settings import apply_generation_settings
+from graftmt.model.assembly import build_model
+from graftmt.model.bridge import fit_bridge
+from graftmt.model.freezing import freeze, fuse_activations, set_dropout
+from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.prepare import PreparedCorpus
+from graftmt.training.arguments import training_arguments
+from graftmt.training.hardware import Hardware
+from graftmt.training.plan import Plan
+from graftmt.training.stopwatch import Stopwatch
+from graftmt.training.trainer import GraftTrainer
+from graftmt.training.validation import Validator
+
+BYTE_TOKENS = 256
+
+
+def build_trainer(
+    plan: Plan,
+    corpus: PreparedCorpus,
+    tokenizers: Tokenizers,
+    hardware: Hardware,
+    callbacks: Sequence[TrainerCallback] = (),
+    *,
+    resuming: bool = False,
+) -> GraftTrainer:
+    config = plan.config
+    args = training_arguments(config.train, hardware)
+    assembled = build_model(config, tokenizers)
+    model = assembled.model
+    apply_generation_settings(model, tokenizers, config.generate)
+    fuse_activations(model)
+    if isinstance(config.model.dropout, float):
+        set_dropout(model, config.model.dropout)
+    new_parameters = freeze(assembled, config.model)
+
+    stopwatch = Stopwatch(plan.batches)
+    if assembled.needs_bridge and config.model.bridge == "fitted" and not resuming:
+        _fit_once(model, assembled.new_parameters, plan, corpus, tokenizers, hardware)
+    assert isinstance(config.train.bridge_learning_rate, float)
+    trainer = GraftTrainer(
+        model,
+        args,
+        tokenizers=tokenizers,
+        batches=plan.batches,
+        validator=Validator(corpus.validation, tokenizers, config),
+        learning_rates=dict.fromkeys(new_parameters, config.train.bridge_learning_rate),
+        vocabulary=_training_vocabulary(plan, model) if config.train.restricted_softmax else None,
+        stopwatch=stopwatch,
+        callbacks=callbacks,
+    )
+    # Both print to stdout, which is for results.
+    trainer.remove_callback(ProgressCallback)
+    trainer.remove_callback(PrinterCallback)
+    return trainer
+
+
+def _fit_once(
+    model: PreTrainedModel,
+    fitted: set[str],
+    plan: Plan,
+    corpus: PreparedCorpus,
+    tokenizers: Tokenizers,
+    hardware: Hardware,
+) -> None:
+    """The main process fits the bridge, and sends it to the others."""
+    if hardware.rank == 0:
+        run_tokens = plan.steps * plan.batches.mean_tokens_per_update
+        with torch.autocast(hardware.device.type, hardware.dtype, enabled=hardware.dtype == torch.bfloat16):
+            fit_bridge(model.to(hardware.device), tokenizers, corpus.train, run_tokens, plan.config.train.seed)
+    if hardware.processes > 1:
+        for name in sorted(fitted):
+            weights = model.get_parameter(name).data
+            weights.copy_(broadcast(weights.to(hardware.device)))
+
+
+def _training_vocabulary(plan: Plan, model: PreTrainedModel) -> torch.Tensor:
+    """The corpus's tokens and the first 256, which hold the single bytes: these must not become likely unchecked."""
+    first = np.arange(min(BYTE_TOKENS, model.get_output_embeddings().out_features))
+    return torch.from_numpy(np.union1d(plan.batches.mixture.target_vocabulary(), first))

@@ -1,0 +1,138 @@
+"""`Seq2SeqTrainer`, extended through its public methods."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch.nn import functional
+from transformers import PreTrainedModel, Seq2SeqTrainer, Seq2SeqTrainingArguments, TrainerCallback
+
+from graftmt.tokenization.pair import Tokenizers
+from graftmt.training.batching import Batches, BatchLoader, Collator
+from graftmt.training.head import TrainingHead
+from graftmt.training.precision import CastWeights
+from graftmt.training.stopwatch import Stopwatch
+from graftmt.training.validation import Validator
+
+
+class GraftTrainer(Seq2SeqTrainer):
+    loss_is_scaled_for_ga = True
+
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        args: Seq2SeqTrainingArguments,
+        *,
+        tokenizers: Tokenizers,
+        batches: Batches,
+        validator: Validator,
+        learning_rates: dict[str, float],
+        vocabulary: torch.Tensor | None = None,
+        stopwatch: Stopwatch | None = None,
+        callbacks: Sequence[TrainerCallback] = (),
+    ) -> None:
+        """`learning_rates` names the parameters with a rate of their own; `vocabulary` restricts the softmax."""
+        self.head = TrainingHead(model.get_output_embeddings(), vocabulary)
+        model.set_output_embeddings(self.head)
+        self.tokenizers, self.batches, self.validator = tokenizers, batches, validator
+        self.learning_rates = learning_rates
+        self.on_samples: Callable[[int, list[dict[str, str]]], None] = lambda step, samples: None
+        self.stopwatch = stopwatch or Stopwatch(batches)
+        # No `processing_class`: the Trainer would copy its special ids over the model's.
+        super().__init__(
+            model=model,
+            args=args,
+            data_collator=Collator(tokenizers),
+            train_dataset=batches,
+            eval_dataset=validator,
+            callbacks=[self.stopwatch, *callbacks],
+        )
+        # Makes the Trainer count the target tokens of each step, over all its batches and processes.
+        self.model_accepts_loss_kwargs = True
+
+    def get_train_dataloader(self) -> BatchLoader:
+        return BatchLoader(self.batches, self.data_collator, self.args)
+
+    def get_resumed_dataloader(self, dataloader: BatchLoader, num_batches: int) -> BatchLoader:
+        return BatchLoader(self.batches, self.data_collator, self.args, first=num_batches)
+
+    def create_optimizer(self, model: PreTrainedModel | None = None) -> torch.optim.Optimizer:
+        if self.optimizer is None:
+            model = model or self.model
+            # Decay would shrink the rows of an embedding table that are frozen, or that no batch holds.
+            tables = {module.weight for module in model.modules() if isinstance(module, torch.nn.Embedding)}
+            decayed = {
+                name for name in self.get_decay_parameter_names(model) if model.get_parameter(name) not in tables
+            }
+            groups: dict[tuple[float, float], list[torch.Tensor]] = {}
+            for name, parameter in model.named_parameters():
+                if parameter.requires_grad:
+                    rate = self.learning_rates.get(name, self.args.learning_rate)
+                    groups.setdefault((rate, self.args.weight_decay * (name in decayed)), []).append(parameter)
+            # The Trainer logs the first group's rate.
+            order = sorted(groups, key=lambda key: key[0] != self.args.learning_rate)
+            optimizer, options = self.get_optimizer_cls_and_kwargs(self.args, model)
+            options["params"] = [{"params": groups[key], "lr": key[0], "weight_decay": key[1]} for key in order]
+            self.optimizer_cls_and_kwargs = (optimizer, options)
+        return super().create_optimizer(model)
+
+    def training_step(self, model: PreTrainedModel, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Any:
+        with self._frozen_weights.swapped_in():
+            return super().training_step(model, inputs, num_items_in_batch)
+
+    def compute_loss(
+        self,
+        model: PreTrainedModel,
+        inputs: dict[str, Any],
+        return_outputs: bool = False,
+        num_items_in_batch: Any = None,
+    ) -> Any:
+        """This batch's part of the step's mean loss for each target token."""
+        positions = inputs["positions"]
+        with self.head.only(positions):
+            outputs = model(**{key: inputs[key] for key in inputs.keys() - {"labels", "positions"}}, use_cache=False)
+        classes = self.head.classes_of(inputs["labels"].flatten()[positions])
+        total = functional.cross_entropy(
+            outputs.logits.float(), classes, reduction="sum", label_smoothing=self.args.label_smoothing_factor
+        )
+        # Processes average their gradients, and this makes that a sum.
+        loss = total * self.args.world_size / num_items_in_batch
+        return (loss, outputs) if return_outputs else loss
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+        model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
+        # A sharded model needs every process in every forward pass, so there all of them translate the same rows.
+        share = () if self.is_fsdp_enabled else (self.args.process_index, self.args.world_size)
+        model.eval()
+        with self._cast_weights(frozen_only=False).swapped_in(), self.accelerator.autocast():
+            validated = self.validator(model, *share)
+        metrics = {f"eval_{name}": score for name, score in validated.scores.items()}
+        self.log(metrics)
+        self.on_samples(self.state.global_step, validated.samples)
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        super().save_model(output_dir, _internal_call)
+        if self.args.should_save:
+            self.tokenizers.save(output_dir or self.args.output_dir)
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        # The closing log counts batches as samples, and evaluation as training.
+        if "train_runtime" not in logs:
+            logs.update(self.stopwatch.readings(with_rates="loss" in logs))
+            super().log(logs, start_time)
+
+    def floating_point_ops(self, inputs: dict[str, Any]) -> int:
+        # The stock estimate walks every parameter at every step, and is wrong with frozen weights.
+        return 0
+
+    @cached_property
+    def _frozen_weights(self) -> CastWeights:
+        return self._cast_weights(frozen_only=True)
+
+    def _cast_weights(self, *, frozen_only: bool) -> CastWeights:
+        # FSDP casts weights as it gathers them.
+        dtype = torch.bfloat16 if self.args.bf16 and not self.is_fsdp_enabled else torch.float32
+        return CastWeights(self.model, dtype, frozen_only=frozen_only)

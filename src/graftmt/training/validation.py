@@ -1,0 +1,63 @@
+"""Scores of the live model on a fixed sample of each validation set."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from accelerate.utils import gather_object
+from transformers import PreTrainedModel
+
+from graftmt.config import Config
+from graftmt.corpus.splits import TextPairs
+from graftmt.decoding.teacher_forcing import teacher_forced_loss
+from graftmt.decoding.translator import Translator
+from graftmt.tokenization.pair import Tokenizers
+from graftmt.training.metric import compute_scores
+
+SHOWN_SAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Validated:
+    scores: dict[str, float]
+    """`bleu` and `loss` for the first set, `NAME_bleu` and `NAME_loss` for each further one, and so on."""
+    samples: list[dict[str, str]]
+
+
+def sample_of(pairs: TextPairs, count: int) -> TextPairs:
+    """The same rows in every run, so that runs and sweep trials can be compared."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(pairs.sources))[:count])
+    return TextPairs([pairs.sources[row] for row in rows], [pairs.references[row] for row in rows])
+
+
+def samples_to_show(pairs: TextPairs, translations: Sequence[str]) -> list[dict[str, str]]:
+    rows = zip(pairs.sources[:SHOWN_SAMPLES], pairs.references, translations, strict=False)
+    return [dict(zip(("source", "reference", "translation"), row, strict=True)) for row in rows]
+
+
+class Validator:
+    def __init__(self, sets: Mapping[str, TextPairs], tokenizers: Tokenizers, config: Config) -> None:
+        assert isinstance(config.train.eval_samples, int)
+        self._sets = {name: sample_of(pairs, config.train.eval_samples) for name, pairs in sets.items()}
+        self._tokenizers = tokenizers
+        self._config = config
+
+    def __call__(self, model: PreTrainedModel, rank: int = 0, processes: int = 1) -> Validated:
+        """Each of `processes` takes its own rows, and all of them return the same result."""
+        translator = Translator.from_model(model, self._tokenizers, self._config.generate)
+        scores: dict[str, float] = {}
+        samples: list[dict[str, str]] = []
+        for name, pairs in self._sets.items():
+            sources, references = pairs.sources[rank::processes], pairs.references[rank::processes]
+            share = (translator.translate(sources), *teacher_forced_loss(model, self._tokenizers, sources, references))
+            outputs, losses, tokens = zip(*(gather_object([share]) if processes > 1 else [share]), strict=True)
+            translations = [outputs[row % processes][row // processes] for row in range(len(pairs.sources))]
+
+            found = compute_scores(
+                translations, pairs.references, self._tokenizers.target_lang, self._config.train.metrics
+            )
+            found["loss"] = sum(losses) / max(sum(tokens), 1)
+            prefix = f"{name}_" if scores else ""
+            scores |= {prefix + key: value for key, value in found.items() if not isinstance(value, str)}
+            samples = samples or samples_to_show(pairs, translations)
+        return Validated(scores, samples)

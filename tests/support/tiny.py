@@ -187,12 +187,12 @@ def _write_vocabulary(path, tokens):
     return str(path)
 
 
-def _marian(folder, languages=()):
+def _marian(folder):
     from transformers import MarianTokenizer
 
     source, target = folder / "source.spm", folder / "target.spm"
     pieces = sorted(train_sentencepiece(source, KOREAN) + train_sentencepiece(target, ENGLISH))
-    vocabulary = _write_vocabulary(folder / "vocab.json", ["</s>", "<unk>", *languages, *pieces, "<pad>"])
+    vocabulary = _write_vocabulary(folder / "vocab.json", ["</s>", "<unk>", *pieces, "<pad>"])
     return MarianTokenizer(str(source), str(target), vocabulary)
 
 

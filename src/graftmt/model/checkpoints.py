@@ -1,12 +1,11 @@
 """Finding, loading and saving checkpoints. Importing this loads neither torch nor transformers."""
 
 import os
-import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from graftmt.errors import UserError
+from graftmt.folders import output_folder
 from graftmt.tokenization.hub import read_json
 from graftmt.tokenization.pair import Tokenizers, read_record
 from graftmt.tokenization.runs import WHOLE_MARK, find_checkpoint, run_folder_of, whole_checkpoints
@@ -27,7 +26,7 @@ def load_model(
 
     folder = Path(folder)
     read_record(folder)
-    if read_json(folder / "config.json").get("is_encoder_decoder") is False:
+    if not read_json(folder / "config.json").get("is_encoder_decoder"):
         raise UserError(f"{folder} is not a sequence-to-sequence model. Give a run, or a whole model such as T5.")
     model, _ = load_weights(AutoModelForSeq2SeqLM, folder, str(folder), trust_remote_code=trust_remote_code)
     if tokenizers:
@@ -39,17 +38,9 @@ def save_checkpoint(model: "PreTrainedModel", tokenizers: Tokenizers, folder: st
     """Write a folder that stock transformers loads. A new folder appears whole or not at all."""
     from graftmt.model.weights import quietly
 
-    folder = Path(folder)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as scratch:
-        staged = Path(scratch) / "checkpoint"
-        with quietly():
-            model.save_pretrained(staged)
-        tokenizers.save(staged)
-        if folder.exists():
-            shutil.copytree(staged, folder, dirs_exist_ok=True, copy_function=os.replace)
-        else:
-            staged.rename(folder)
+    with output_folder(Path(folder), overwrite=True) as scratch, quietly():
+        model.save_pretrained(scratch)
+        tokenizers.save(scratch)
 
 
 def mark_whole(checkpoint: str | Path) -> None:

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from graftmt.config import Config
+from graftmt.corpus.languages import language_code
 from graftmt.errors import UserError, nearest
 from graftmt.tokenization.side import Side
 
@@ -20,10 +21,13 @@ def task_prefix(model_config: dict[str, Any], source_lang: str | None, target_la
         raise UserError("T5 is told its task by a prefix. Set data.source_lang and data.target_lang, or model.prefix.")
     if source_lang == target_lang:
         return "summarize: "
-    return f"translate {_T5_NAMES.get(source_lang, source_lang)} to {_T5_NAMES.get(target_lang, target_lang)}: "
+    source, target = (_T5_NAMES.get(language_code(lang), lang) for lang in (source_lang, target_lang))
+    return f"translate {source} to {target}: "
 
 
-def add_language_tokens(source: Side, target: Side, model_type: str, config: Config) -> None:
+def add_language_tokens(
+    source: Side, target: Side, model_type: str, config: Config, source_lang: str | None, target_lang: str | None
+) -> None:
     """Put the tokens into each side's frame, so that the saved tokenizers add them too."""
     marks_both = model_type == "m2m_100"
     marks_target = model_type == "marian" and _language_tokens(source)
@@ -31,23 +35,20 @@ def add_language_tokens(source: Side, target: Side, model_type: str, config: Con
         if getattr(config.model, f"{side}_lang_token") and not used:
             raise UserError(f"model.{side}_lang_token is set, but this model takes no such token. Remove it.")
     if marks_both:
-        source.set_frame([_language_id(source, "source", config)], [source.backend.token_to_id("</s>")])
-        target.set_frame([_language_id(target, "target", config)], target.frame[1][:1])
+        source.set_frame([_language_id(source, "source", config, source_lang)], source.frame[1][:1])
+        target.set_frame([_language_id(target, "target", config, target_lang)], target.frame[1][:1])
     elif marks_target:
-        source.set_frame([_language_id(source, "target", config)], source.frame[1])
+        source.set_frame([_language_id(source, "target", config, target_lang)], source.frame[1])
 
 
 def _language_tokens(side: Side) -> dict[str, str]:
-    """Each language token, by its language tag."""
+    """Each language token, by the tag inside it."""
     matches = filter(None, map(_LANGUAGE_TOKEN.fullmatch, side.controls))
-    return {match[match.lastindex or 0].replace("_", "-"): match[0] for match in matches}
+    return {match[match.lastindex or 0]: match[0] for match in matches}
 
 
-def _language_id(side: Side, which: str, config: Config) -> int:
-    from langcodes import closest_supported_match, tag_is_valid
-
+def _language_id(side: Side, which: str, config: Config, language: str | None) -> int:
     key, tokens = f"model.{which}_lang_token", _language_tokens(side)
-    language = getattr(config.data, f"{which}_lang")
     if not tokens:
         raise UserError(f"The tokenizer {side.name} has no language tokens, and this model needs them. Use its own.")
     if token := getattr(config.model, f"{which}_lang_token"):
@@ -56,11 +57,10 @@ def _language_id(side: Side, which: str, config: Config) -> int:
         return side.controls[token]
     if not language:
         raise UserError(f"{side.name} translates many languages. Set data.{which}_lang, or {key}.")
-    tag = language.replace("_", "-")
-    if tag not in tokens and tag_is_valid(tag):
-        # A small distance allows for a region or a macrolanguage, but never for a neighbouring language.
-        tag = closest_supported_match(tag, sorted(filter(tag_is_valid, tokens)), max_distance=5)
-    if tag not in tokens:
-        example = nearest(language, tokens.values())
-        raise UserError(f"{side.name} has no token for the language {language}. Set {key} to one, such as {example}.")
-    return side.controls[tokens[tag]]
+    same = sorted(token for tag, token in tokens.items() if language_code(tag) == language_code(language))
+    script = language.replace("-", "_").partition("_")[2]
+    fitting = [token for token in same if script and script in token] or same
+    if len(fitting) != 1:
+        choices = " or ".join(fitting) or f"one, such as {nearest(language, tokens.values())}"
+        raise UserError(f"{side.name} has {len(fitting)} tokens for the language {language}. Set {key} to {choices}.")
+    return side.controls[fitting[0]]

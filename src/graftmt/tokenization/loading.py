@@ -49,7 +49,7 @@ def checkpoint_tokenizers(folder: Path, config: Config) -> Tokenizers:
         return _of_plain_model(folder, config)
     for key in ("source_tokenizer", "target_tokenizer"):
         if getattr(config.model, key) not in (None, record[key]):
-            raise UserError(f"{folder} holds the tokenizers that it was trained with. Remove model.{key}.")
+            logger.warning("%s holds the tokenizers that it was trained with, so model.%s is not used.", folder, key)
     saved = read_saved(folder)
     prefix = saved.prefix if config.model.prefix == "auto" else config.model.prefix
     return replace(saved, prefix=prefix, **_limits(config, read_json(folder / "config.json"), saved))
@@ -141,9 +141,9 @@ def _finish(
     same_task = saved is not None and (source_lang, target_lang) == (saved.source_lang, saved.target_lang)
 
     set_source_tokens(source)
-    start_id = set_target_tokens(target, model, trained, keep_opening=model_type != GRAFT)
+    start_id = set_target_tokens(target, model, trained, keep_opening=model_type != GRAFT and bool(trained))
     if not same_task or model.source_lang_token or model.target_lang_token:
-        add_language_tokens(source, target, model_type, config)
+        add_language_tokens(source, target, model_type, config, source_lang, target_lang)
     prefix = model.prefix
     if prefix == "auto":
         prefix = saved.prefix if saved and same_task else task_prefix(model_config, source_lang, target_lang)

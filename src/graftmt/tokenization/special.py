@@ -27,6 +27,9 @@ def set_target_tokens(target: Side, model: ModelConfig, trained: Mapping[str, ob
                 return id_
         raise UserError(f"The target tokenizer {target.name} has no {key.replace('_', ' ')}. Set model.{key}.")
 
+    # Training scripts often take the pad id from the source's tokenizer, and here that would be a word to drop.
+    if trained.get("pad_token_id") not in target.controls.values():
+        trained = {**trained, "pad_token_id": None}
     eos = choose("eos_token", "eos_token_id", *after[:1], target.role_id("eos_token", "sep_token"))
     pad = choose("pad_token", "pad_token_id", target.role_id("pad_token"), eos)
     start = choose("start_token", "decoder_start_token_id", *before[:1], target.role_id("bos_token", "cls_token"), eos)

@@ -147,4 +147,4 @@ def test_mistakes_are_named(evaluate, run, toy_checkpoint, tmp_path):
         ((run, "german"), "german translates ko to de"),
     ]:
         assert message in evaluate(*arguments, status=2)
-    assert not (tmp_path / "runs").exists()
+    assert not list(tmp_path.glob("runs/evaluations/*"))

@@ -5,6 +5,7 @@ import json
 import sys
 
 from graftmt.config import load_config
+from graftmt.config.data import Corpus
 from graftmt.corpus.headers import SIDES
 from graftmt.corpus.reader import corpus_from_files, read_pairs
 
@@ -27,10 +28,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     flags = [f"--data.{key}={value}" for key in ("source_lang", "target_lang") if (value := getattr(arguments, key))]
     data = load_config(None, [*overrides, *flags]).data
-    corpus = corpus_from_files(arguments.files)
+    corpus = (
+        Corpus(path=arguments.files, split=arguments.split) if arguments.split else corpus_from_files(arguments.files)
+    )
     source_key, target_key = (data.source_lang, data.target_lang) if data.source_lang != data.target_lang else SIDES
     encode = json.JSONEncoder(ensure_ascii=False).encode
-    for pair in read_pairs(corpus, data, arguments.split or "train"):
+    for pair in read_pairs(corpus, data):
         location = {"file": pair.file, "line": pair.line} if arguments.locations else {}
         # JSON is UTF-8, whatever the terminal's encoding.
         sys.stdout.buffer.write(f"{encode({source_key: pair.source, target_key: pair.target, **location})}\n".encode())

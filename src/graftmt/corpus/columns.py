@@ -24,6 +24,7 @@ from graftmt.errors import UserError
 logger = logging.getLogger(__name__)
 
 BOTH_SIDES = "`FILE FILE` to a command, or `{source: FILE, target: FILE}` in a config"
+MAX_COLUMNS = 16_384
 _TITLE_ROWS = 20
 _SHOWN_COLUMNS = 20
 _NOT_A_SENTENCE = re.compile(
@@ -90,6 +91,9 @@ class Wanted:
 
 def find_layout(name: str, head: list[Row], header: list[str] | None, wanted: Wanted) -> Layout:
     """`head` is a table's first rows that have text."""
+    for line, cells in head:
+        if len(cells) > MAX_COLUMNS:
+            raise UserError(f"{name}, line {line}: over the limit of {MAX_COLUMNS:,} columns. Keep one pair a row.")
     body = head
     if header is None:
         header, body = _split_header(name, head, wanted)

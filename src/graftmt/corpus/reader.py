@@ -34,7 +34,7 @@ def read_pairs(corpus: CorpusSetting, data: DataConfig, split: str = "train") ->
 
     A faulty file does not stop the pass: one error at the end reports every file.
     """
-    faults = []
+    faults: list[str] = []
     for source in _sources(corpus, data, split):
         try:
             pairs = _read_source(source, data, split)

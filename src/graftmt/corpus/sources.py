@@ -212,8 +212,8 @@ def _explicitly_aligned(corpus: Corpus, source: str, target: str) -> list[Source
 
 def _paired(files: list[Path], corpus: Corpus, languages: tuple[str, str]) -> list[Source]:
     """Files whose names differ only in the side are line-aligned. Any other file is a table."""
-    sides = {file: side for file in files if (side := side_of(file, languages))}
-    by_side = {side: file for file, side in sides.items()}
+    sides = {file: found for file in files if (found := side_of(file, languages))}
+    by_side = {found: file for file, found in sides.items()}
     sources, lone = [], []
     for file in files:
         stem, side = sides.get(file, ("", None))

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, filterfalse, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -134,7 +134,8 @@ class Text:
         # is reported by its line and does not pass for a sign of another encoding.
         pages = iter(partial(self.file.read, 1024), b"")
         first = next(pages, b"")
-        sample = b"".join(islice(filterfalse(bytes.isascii, chain([first], pages)), 4)) or first
+        telling = (page for page in chain([first], pages) if not page.isascii())
+        sample = b"".join(islice(telling, 4)) or first
         # HZ and UTF-7 are spelt in ASCII, so ordinary punctuation can pass for them.
         found = chardet.detect(sample, prefer_superset=True, compat_names=False, exclude_encodings=("hz", "utf-7"))
         encoding = found["encoding"] or "utf-8"

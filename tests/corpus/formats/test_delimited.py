@@ -63,6 +63,7 @@ def test_reference_keeps_its_spacing(tmp_path):
         ("ko,en,\n물,water,\n네,Yes, sir,\n", "a.csv, line 3: more than"),
         ("물\twater\n네\tYes\tsir\n불\tfire\n", "a.csv, line 2: more than"),
         ('ko,en\n물,water\n네,"Yes\n불,fire\n', "a.csv, line 3: a quoted cell"),
+        pytest.param("a," * 20_000, "line 1: over the limit of 16,384 columns", id="wide"),
         ("ko,en\n", "holds no pairs"),
         ("", "holds no pairs"),
         ("물\n불\n", "has one column"),

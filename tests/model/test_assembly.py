@@ -193,6 +193,8 @@ def test_a_checkpoints_code_is_not_run_unasked(tiny, tmp_path):
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"auto_map": {"AutoModelForSeq2SeqLM": "own.Own"}}))
     assert type(build(checkpoint=folder)[0].model).__name__ == "T5ForConditionalGeneration"
+    with pytest.raises(UserError, match="ships code for its architecture"):
+        build(checkpoint=folder, trust_remote_code=True)
 
 
 def test_ids_outside_the_table_stop_the_run_and_the_named_fix_works(tiny_parts, tmp_path):

@@ -54,7 +54,7 @@ class ModelConfig(Section):
     target_lang_token: str | None = None
     """The target's language token in M2M100, NLLB or a multilingual Marian model."""
     trust_remote_code: bool = False
-    """Run the Python code that a tokenizer or a whole model ships."""
+    """Run the Python code that a tokenizer ships, once, to convert it. A model's own code is never run."""
     bridge: Literal["fitted", "random"] = "fitted"
     """How the new cross-attention starts."""
     dropout: Auto | float | None = Field(default="auto")

@@ -50,16 +50,20 @@ class Assembled:
 
 def check_model(model: ModelConfig) -> None:
     """Refuse an unsupported architecture from its config alone, before data is prepared or weights are fetched."""
-    if model.checkpoint:
-        found = read_json(find_checkpoint(model.checkpoint, "model.checkpoint", weights=False) / "config.json")
-        parts = {half: found[half] for half in HALF_OF.values()} if found.get("model_type") == GRAFT else {}
-        for role, part in (parts or {"checkpoint": found}).items():
-            check_family(part.get("model_type"), role, model.checkpoint)
-        return
-    for half in HALF_OF.values():
-        if (name := getattr(model, half)) and (half, name) != ("decoder", RANDOM):
-            found = read_json(tokenizer_folder(name, f"model.{half}") / "config.json")
-            check_family(found.get("model_type"), half, name)
+    for role in ["checkpoint"] if model.checkpoint else HALF_OF.values():
+        name, key = getattr(model, role), f"model.{role}"
+        if not name or (role, name) == ("decoder", RANDOM):
+            continue
+        folder = find_checkpoint(name, key, weights=False) if model.checkpoint else tokenizer_folder(name, key)
+        found = read_json(folder / "config.json")
+        is_graft = model.checkpoint and found.get("model_type") == GRAFT
+        for part, config in ({half: found[half] for half in HALF_OF.values()} if is_graft else {role: found}).items():
+            check_family(config.get("model_type"), part, name)
+        if model.trust_remote_code and "auto_map" in found:
+            raise UserError(
+                f"{key}: {name} ships code for its architecture, but checkpoints must load without any. Without "
+                f"model.trust_remote_code it is loaded as a standard {found['model_type']} model, if its weights fit."
+            )
 
 
 def build_model(config: Config, tokenizers: Tokenizers) -> Assembled:
@@ -96,22 +100,18 @@ def _load_half(side: str, settings: ModelConfig, tokenizer: Side) -> tuple[PreTr
     half, is_decoder = HALF_OF[side], side == "target"
     name = getattr(settings, half)
     folder = model_folder(name, f"model.{half}")
-    found = read_json(folder / "config.json")
-    if settings.trust_remote_code and "auto_map" in found:
-        raise UserError(f"model.{half}: {name} ships its own architecture, which an EncoderDecoderModel cannot reload.")
-    replaced = getattr(settings, f"{side}_tokenizer") and has_tokenizer(folder)
-    changes = {"is_decoder": is_decoder, "add_cross_attention": is_decoder}
-    changes = {key: value for key, value in changes.items() if value or found.get(key)}
     with quietly():
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    config.update(changes)
+    if is_decoder or getattr(config, "is_decoder", False):
+        config.update({"is_decoder": is_decoder, "add_cross_attention": is_decoder})
     # The pad id's row gets no gradient, and some configs give another id than their tokenizer pads with.
     pad_id = tokenizer.role_id("pad_token") or 0
     if config.model_type not in OFFSET_POSITIONS and pad_id < config.vocab_size:
         config.pad_token_id = pad_id
     auto_class, may_lack = (AutoModelForCausalLM, _NEW_IN_A_DECODER) if is_decoder else (AutoModel, ())
     model, missing = load_weights(auto_class, folder, name, may_lack, config=config)
-    if not replaced:
+    # Weights with no tokenizer beside them were trained with the one that is named.
+    if not (getattr(settings, f"{side}_tokenizer") and has_tokenizer(folder)):
         return model, missing, []
     own = read_side(folder, f"model.{half}", is_decoder, settings.trust_remote_code)
     model, new_rows = change_vocabulary(model, own, tokenizer)
@@ -146,16 +146,16 @@ def _pass_through_missing_head(decoder: PreTrainedModel, missing: set[str]) -> N
 
 
 def _from_checkpoint(settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:
-    name, trust, random = settings.checkpoint or "", settings.trust_remote_code, settings.weights == RANDOM
+    name, random = settings.checkpoint or "", settings.weights == RANDOM
     if settings.encoder or settings.decoder:
         logger.info("Starting from model.checkpoint (%s), in place of model.encoder and model.decoder.", name)
-    folder = find_checkpoint(name, "model.checkpoint", weights=not random, code=trust)
+    folder = find_checkpoint(name, "model.checkpoint", weights=not random)
     if random:
         with quietly():
-            config = AutoConfig.from_pretrained(folder, trust_remote_code=trust)
-            model = AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32, trust_remote_code=trust)
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            model = AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
     else:
-        model, _ = load_weights(AutoModelForSeq2SeqLM, folder, name, trust_remote_code=trust)
+        model, _ = load_weights(AutoModelForSeq2SeqLM, folder, name)
     replace_tokenizers = _replace_in_graft if model.config.model_type == GRAFT else _replace_in_whole
     assembled = replace_tokenizers(model, folder, settings, tokenizers)
     if random:

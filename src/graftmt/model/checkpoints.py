@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from graftmt.errors import UserError
 from graftmt.folders import output_folder
+from graftmt.model.families import FAMILIES
 from graftmt.tokenization.hub import read_json
 from graftmt.tokenization.pair import Tokenizers, read_record
 from graftmt.tokenization.runs import WHOLE_MARK, find_checkpoint, run_folder_of, whole_checkpoints
@@ -16,9 +17,7 @@ if TYPE_CHECKING:
 __all__ = ["find_checkpoint", "load_model", "mark_whole", "run_folder_of", "save_checkpoint", "whole_checkpoints"]
 
 
-def load_model(
-    folder: str | Path, tokenizers: Tokenizers | None = None, trust_remote_code: bool = False
-) -> "PreTrainedModel":
+def load_model(folder: str | Path, tokenizers: Tokenizers | None = None) -> "PreTrainedModel":
     """A model in float32 and eval mode. `tokenizers` supply the special ids that plain transformers may not save."""
     from transformers import AutoModelForSeq2SeqLM
 
@@ -26,9 +25,10 @@ def load_model(
 
     folder = Path(folder)
     read_record(folder)
-    if not read_json(folder / "config.json").get("is_encoder_decoder"):
+    family = FAMILIES.get(read_json(folder / "config.json").get("model_type", ""))
+    if family and "checkpoint" not in family.roles:
         raise UserError(f"{folder} is not a sequence-to-sequence model. Give a run, or a whole model such as T5.")
-    model, _ = load_weights(AutoModelForSeq2SeqLM, folder, str(folder), trust_remote_code=trust_remote_code)
+    model, _ = load_weights(AutoModelForSeq2SeqLM, folder, str(folder))
     if tokenizers:
         set_special_ids(model, tokenizers)
     return model

@@ -31,12 +31,7 @@ def quietly() -> Iterator[None]:
 
 
 def load_weights(
-    auto_class: Any,
-    folder: Path,
-    name: str,
-    may_lack: tuple[str, ...] = (),
-    trust_remote_code: bool = False,
-    **settings: Any,
+    auto_class: Any, folder: Path, name: str, may_lack: tuple[str, ...] = (), **settings: Any
 ) -> tuple[PreTrainedModel, set[str]]:
     """A model, and the weights that its files lacked. Those must have one of `may_lack` in their names."""
     if not has_weights(folder):
@@ -44,7 +39,7 @@ def load_weights(
     try:
         with quietly():
             model, report = auto_class.from_pretrained(
-                folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=trust_remote_code, **settings
+                folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False, **settings
             )
     except (OSError, RuntimeError, ValueError, SafetensorError, UnpicklingError) as error:
         raise UserError(f"Cannot load the model in {name}: {str(error).splitlines()[0]}") from None
@@ -56,6 +51,7 @@ def load_weights(
         )
     # Otherwise every checkpoint would record where this user's cache is.
     model.config.name_or_path = name
+    vars(model.config).pop("auto_map", None)
     return model, {key for key in missing if "pooler." not in key}
 
 

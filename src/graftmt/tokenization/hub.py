@@ -35,9 +35,9 @@ def tokenizer_folder(name: str | Path, key: str, code: bool = False) -> Path:
     return _folder(str(name), key, has_tokenizer, weights=False, code=code)
 
 
-def model_folder(name: str | Path, key: str, code: bool = False) -> Path:
+def model_folder(name: str | Path, key: str) -> Path:
     """A folder with the weights too."""
-    return _folder(str(name), key, has_weights, weights=True, code=code)
+    return _folder(str(name), key, has_weights, weights=True, code=False)
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -87,16 +87,13 @@ def _folder(name: str, key: str, is_complete: Callable[[Path], bool], weights: b
     except HFValidationError:
         raise UserError(f"{key}: there is no folder {name}.") from None
     for folder in {Path(file).parent for file in cached if isinstance(file, str)}:
-        # Plain transformers caches one of our checkpoints without its record, and a model without its code.
-        lacks_record = "saved_by" in read_json(folder / "tokenizer_config.json") and not (folder / RECORD_FILE).exists()
-        lacks_code = code and _ships_code(folder) and not any(folder.glob("*.py"))
+        # Plain transformers caches one of our checkpoints without its record, and a tokenizer without its code.
+        settings = read_json(folder / "tokenizer_config.json")
+        lacks_record = "saved_by" in settings and not (folder / RECORD_FILE).exists()
+        lacks_code = code and "auto_map" in settings and not any(folder.glob("*.py"))
         if is_complete(folder) and not lacks_record and not lacks_code:
             return folder
     return _download(name, key, weights, code)
-
-
-def _ships_code(folder: Path) -> bool:
-    return any("auto_map" in read_json(folder / file) for file in ("config.json", "tokenizer_config.json"))
 
 
 def _download(name: str, key: str, weights: bool, code: bool) -> Path:

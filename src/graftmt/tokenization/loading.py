@@ -39,8 +39,11 @@ def load_tokenizers(config: Config) -> Tokenizers:
     model = config.model
     if not model.checkpoint:
         return _of_halves(config)
-    folder = find_checkpoint(model.checkpoint, "model.checkpoint", weights=False, code=model.trust_remote_code)
-    return _of_earlier_run(folder, config) if read_record(folder) else _of_plain_model(folder, config)
+    folder = find_checkpoint(model.checkpoint, "model.checkpoint", weights=False)
+    if read_record(folder):
+        return _of_earlier_run(folder, config)
+    # A hub model goes by its id, in messages and in checkpoints, and not by its place in the cache.
+    return _of_plain_model(folder, config, None if Path(model.checkpoint).expanduser().exists() else model.checkpoint)
 
 
 def checkpoint_tokenizers(folder: Path, config: Config) -> Tokenizers:
@@ -89,12 +92,12 @@ def _of_earlier_run(folder: Path, config: Config) -> Tokenizers:
     return _finish(source, target, config, model_config, trained, saved)
 
 
-def _of_plain_model(folder: Path, config: Config) -> Tokenizers:
+def _of_plain_model(folder: Path, config: Config, name: str | None = None) -> Tokenizers:
     model_config = read_json(folder / "config.json")
     if model_config.get("model_type") == GRAFT:
         source, target = (_read_plain_half(side, folder, model_config, config) for side in HALF_OF)
     else:
-        source, target = (_read(side, config, folder, "model.checkpoint") for side in HALF_OF)
+        source, target = (_read(side, config, name or folder, "model.checkpoint") for side in HALF_OF)
     trained = model_config | read_json(folder / "generation_config.json")
     if model_config.get("model_type") != GRAFT and config.model.target_tokenizer and has_tokenizer(folder):
         own = read_side(folder, "model.checkpoint", target=True)

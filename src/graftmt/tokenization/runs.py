@@ -9,9 +9,9 @@ from graftmt.tokenization.hub import model_folder, read_json, tokenizer_folder
 WHOLE_MARK = "complete"
 
 
-def find_checkpoint(name: str | Path, key: str = "checkpoint", weights: bool = True, code: bool = False) -> Path:
+def find_checkpoint(name: str | Path, key: str = "checkpoint", weights: bool = True) -> Path:
     """The folder of one model. A run means its best model, also while it is unfinished."""
-    folder = (model_folder if weights else tokenizer_folder)(name, key, code)
+    folder = (model_folder if weights else tokenizer_folder)(name, key)
     if (folder / "config.json").is_file():
         return folder
     if (folder / "final" / "config.json").is_file():

@@ -75,7 +75,8 @@ def test_every_family_gets_gradients_and_generates_as_it_trains(tiny, tmp_path, 
     model = assembled.model
     assert assembled.needs_bridge == ("checkpoint" not in families)
     assert [len(layers_of(half)) for half in halves_of(model)] == [2, 3 if "random" in families.values() else 2]
-    logits, labels = teacher_forced(model, tokenizers, PAIRS)
+    with torch.autocast("cpu", torch.bfloat16):
+        logits, labels = teacher_forced(model, tokenizers, PAIRS)
     torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten()).backward()
     assert [name for name, weight in model.named_parameters() if weight.requires_grad and weight.grad is None] == []
     assert_stock_gives_the_same_logits(model, tokenizers, tmp_path)

@@ -8,7 +8,7 @@ import json
 import string
 from pathlib import Path
 
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from tests.support.toy import EXTRA_WORDS, WORDS, toy_pairs
 
@@ -133,7 +133,8 @@ _T5_ROLES = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
 
 
 def _framed(backend, roles, template):
-    backend.add_special_tokens(list(roles.values()))
+    # The published GPT-2 marks its one control token as normalised.
+    backend.add_special_tokens([AddedToken(token, normalized=token == "<|endoftext|>") for token in roles.values()])
     controls = [(token, backend.token_to_id(token)) for token in template.split() if token != "$A"]
     backend.post_processor = processors.TemplateProcessing(single=template, special_tokens=controls)
     return backend, roles

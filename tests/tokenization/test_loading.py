@@ -132,6 +132,13 @@ def test_opening_a_checkpoint_imports_neither_torch_nor_transformers(halves, tmp
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) == "['cat'] set()\n"
 
 
+def test_a_checkpoint_is_not_opened_for_other_languages(halves, tmp_path):
+    halves().save(tmp_path)
+    assert Tokenizers.load(tmp_path, toy_config({"source_lang": "kor"})).source_lang == "ko"
+    with pytest.raises(UserError, match=r"data\.target_lang is de, but .* translates ko to en"):
+        Tokenizers.load(tmp_path, toy_config({"target_lang": "de"}))
+
+
 def test_a_newer_format_and_a_lost_record_are_refused(halves, tmp_path):
     halves().save(tmp_path)
     (tmp_path / "graftmt.json").write_text('{"format_version": 2}')

@@ -78,8 +78,22 @@ def build_model(config: Config, tokenizers: Tokenizers) -> Assembled:
         if "pooler." in name:
             parameter.requires_grad_(False)
     assembled.new_parameters &= {name for name, parameter in model.named_parameters() if parameter.requires_grad}
+    _allow_mixed_precision(model)
     model.train()
     return assembled
+
+
+class _ToFloat32(torch.nn.Module):
+    def forward(self, scores: torch.Tensor) -> torch.Tensor:
+        return scores.float()
+
+
+def _allow_mixed_precision(model: PreTrainedModel) -> None:
+    """The first DeBERTa masks its scores with float32's minimum, which overflows under autocast."""
+    for module in model.modules():
+        # This optional layer, which is absent by default, runs just before the mask.
+        if getattr(module, "head_logits_proj", False) is None:
+            module.head_logits_proj = _ToFloat32()
 
 
 def _from_halves(settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from graftmt.config import Config
 from graftmt.config.model import RANDOM
+from graftmt.corpus.languages import language_code
 from graftmt.errors import UserError
 from graftmt.tokenization.checks import length_limit
 from graftmt.tokenization.hub import SOURCE_FOLDER, has_tokenizer, read_json, tokenizer_folder
@@ -53,6 +54,12 @@ def checkpoint_tokenizers(folder: Path, config: Config) -> Tokenizers:
     for key in ("source_tokenizer", "target_tokenizer"):
         if getattr(config.model, key) not in (None, record[key]):
             logger.warning("%s holds the tokenizers that it was trained with, so model.%s is not used.", folder, key)
+    for key in ("source_lang", "target_lang"):
+        given = getattr(config.data, key)
+        if given and record[key] and language_code(given) != language_code(record[key]):
+            raise UserError(
+                f"data.{key} is {given}, but {folder} translates {record['source_lang']} to {record['target_lang']}. Remove it."
+            )
     saved = read_saved(folder)
     prefix = saved.prefix if config.model.prefix == "auto" else config.model.prefix
     return replace(saved, prefix=prefix, **_limits(config, read_json(folder / "config.json"), saved))

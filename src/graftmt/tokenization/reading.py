@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from tokenizers import Regex, Tokenizer, decoders, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, pre_tokenizers
 
 from graftmt.errors import UserError
 from graftmt.tokenization.hub import has_tokenizer, lists_sentencepieces, read_json, tokenizer_folder
@@ -32,6 +32,8 @@ def read_side(name: str | Path, key: str, target: bool = False, trust_remote_cod
     for role in side.roles:
         side.assign(role, side.backend.token_to_id(side.roles[role]))
     side = _with_emoticons_as_text(side)
+    # A normalised token is renamed by the normalizer: GPT-2's EOS would gain the leading space.
+    side.backend.add_special_tokens([AddedToken(token, normalized=False, special=True) for token in side.controls])
     _compose_characters(side.backend)
     _keep_spelt_controls_as_text(side)
     _tidy_spaces(side.backend)

@@ -47,10 +47,9 @@ def export_checkpoint(
         tokenizers = Tokenizers.load(checkpoint, config)
         settings = checkpoint_settings(checkpoint, tokenizers, config)
         run = run_folder_of(checkpoint)
+        split = "validation" if any(Path(file).is_dir() for file in data_files) else None
         has_pairs = data_files or (run and any(file.stem != "test" for file in run.glob("data/*.jsonl")))
-        validation = (
-            find_evaluation_set([(name, checkpoint)], config, data_files, "validation", ()) if has_pairs else None
-        )
+        validation = find_evaluation_set([(name, checkpoint)], config, data_files, split, ()) if has_pairs else None
         try:
             report = _write(checkpoint, tokenizers, folder, settings, quantization, validation)
         except Unsupported as reason:

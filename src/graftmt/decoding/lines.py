@@ -46,7 +46,7 @@ def _windows(lines: Iterable[str]) -> Iterator[list[str]]:
 def _arriving_windows(stream: Any, name: str, encoding: str | None) -> Iterator[list[str]]:
     """The whole lines that have arrived: one at a terminal, and a pipe's worth behind a fast writer."""
     block = stream.read1(_READ_BYTES)
-    encoding = encoding or ("utf-8" if block.isascii() else Text(io.BytesIO(block), name).encoding)
+    encoding = encoding or _encoding_of(block, name)
     decoder = codecs.getincrementaldecoder(encoding)()
     count, rest = 0, ""
     while True:
@@ -67,3 +67,12 @@ def _arriving_windows(stream: Any, name: str, encoding: str | None) -> Iterator[
         block = stream.read1(_READ_BYTES)
     if rest:
         yield [rest]
+
+
+def _encoding_of(first_block: bytes, name: str) -> str:
+    """The block may be a few bytes that end within a character, too few to outweigh UTF-8."""
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(first_block)
+    except UnicodeDecodeError:
+        return Text(io.BytesIO(first_block), name).encoding
+    return "utf-8"

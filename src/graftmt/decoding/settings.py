@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,13 +64,18 @@ def resolve_settings(
     saved: Mapping[str, Any], tokenizers: Tokenizers, generate: GenerateConfig, model_config: Mapping[str, Any]
 ) -> Settings:
     """The settings in force. Only keys that have an effect remain, and the cap is always `max_new_tokens`."""
-    given = _with_one_cap(generate.given())
-    _check_given(given)
+    given = _with_one_cap(generate.model_dump())
+    _check_keys(given)
+    _check_banned_ids(given, tokenizers)
     unused = _OUTPUT_KEYS + _BOOKKEEPING_KEYS + _REMOVED_KEYS
     inherited = {key: value for key, value in saved.items() if value is not None and key not in unused}
     if inherited.get("max_length") == _STOCK_MAX_LENGTH:
         del inherited["max_length"]
-    defaults = {"num_beams": generate.num_beams, "early_stopping": True, "max_new_tokens": tokenizers.max_target_tokens}
+    defaults = {
+        "num_beams": generate.num_beams,
+        "early_stopping": generate.early_stopping,
+        "max_new_tokens": tokenizers.max_target_tokens,
+    }
     special_ids = {
         "decoder_start_token_id": tokenizers.start_id,
         "eos_token_id": tokenizers.eos_id,
@@ -115,7 +121,7 @@ def to_generation_config(settings: Settings) -> "GenerationConfig":
     return config
 
 
-def _check_given(given: Settings) -> None:
+def _check_keys(given: Settings) -> None:
     if given.keys() <= GenerateConfig.model_fields.keys():
         return
     # Imported only for the rarer keys, since it takes longer than translating a page.
@@ -129,6 +135,16 @@ def _check_given(given: Settings) -> None:
             raise UserError(f"generate.{key} has no effect on text. Remove it; `translate --n-best` gives scores.")
         if key in _REMOVED_KEYS:
             raise UserError(f"generate.{key} selects a search that transformers no longer holds. Remove it.")
+
+
+def _check_banned_ids(given: Settings, tokenizers: Tokenizers) -> None:
+    banned = {
+        "suppress_tokens": [given.get("suppress_tokens") or []],
+        "bad_words_ids": given.get("bad_words_ids") or [],
+    }
+    for key, sequences in banned.items():
+        if (largest := max(chain(*sequences), default=0)) and largest >= (size := tokenizers.target_side.size):
+            raise UserError(f"generate.{key} holds {largest}, but the target tokenizer's ids end at {size - 1}.")
 
 
 def _with_one_cap(settings: Settings) -> Settings:

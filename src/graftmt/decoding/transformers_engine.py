@@ -21,13 +21,19 @@ class TransformersEngine:
     name = "transformers"
 
     def __init__(
-        self, model: PreTrainedModel, tokenizers: Tokenizers, settings: Settings, batch_tokens: int | None = None
+        self,
+        model: PreTrainedModel,
+        tokenizers: Tokenizers,
+        settings: Settings,
+        batch_tokens: int | None = None,
+        batch_sentences: int | None = None,
     ) -> None:
         self.model = model
         self.settings = settings
         self._tokenizers = tokenizers
         self._generation_config = to_generation_config(settings)
         self._batch_tokens = batch_tokens
+        self._batch_sentences = batch_sentences
 
     @property
     def device(self) -> str:
@@ -65,9 +71,10 @@ class TransformersEngine:
         cap, beams = self.settings["max_new_tokens"], self.settings["num_beams"]
         repeatable = not self.settings.get("do_sample") and (beams == 1 or self.settings.get("early_stopping") is True)
         found: list[list[list[int]]] = [[] for _ in sources]
+        slack = max(10, self.settings.get("min_length", 0), self.settings.get("min_new_tokens", 0))
         unfinished = []
         for batch in self._batches(sources, range(len(sources)), count):
-            limit = min(cap, 2 * len(sources[batch[0]]) + 10) if repeatable and len(batch) > 1 else cap
+            limit = min(cap, 2 * len(sources[batch[0]]) + slack) if repeatable and len(batch) > 1 else cap
             outputs = self._generate([sources[index] for index in batch], max(beams, count), limit)
             for index, hypotheses in zip(batch, outputs, strict=True):
                 found[index] = hypotheses
@@ -82,7 +89,7 @@ class TransformersEngine:
     def _batches(self, sources: Sequence[list[int]], indices: Sequence[int], count: int) -> list[list[int]]:
         default = _CPU_BATCH_TOKENS if self.device == "cpu" else _GPU_BATCH_TOKENS
         max_tokens = self._batch_tokens or default // max(self.settings["num_beams"], count)
-        batches = length_sorted_batches([len(sources[index]) for index in indices], max_tokens)
+        batches = length_sorted_batches([len(sources[index]) for index in indices], max_tokens, self._batch_sentences)
         return [[indices[position] for position in batch] for batch in batches]
 
     def _generate(self, sources: list[list[int]], count: int, limit: int) -> list[list[list[int]]]:

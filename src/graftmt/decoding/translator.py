@@ -71,14 +71,19 @@ class Translator:
 
     @classmethod
     def from_model(
-        cls, model: "PreTrainedModel", tokenizers: Tokenizers, generate: GenerateConfig | None = None
+        cls,
+        model: "PreTrainedModel",
+        tokenizers: Tokenizers,
+        generate: GenerateConfig | None = None,
+        *,
+        batch_sentences: int | None = None,
     ) -> "Translator":
         """Translate with a live model, leaving its mode and the random number generators as they were."""
         from graftmt.decoding.transformers_engine import TrainingEngine
 
         saved = model.generation_config.to_diff_dict()
         settings = resolve_settings(saved, tokenizers, generate or GenerateConfig(), model.config.to_dict())
-        return cls(TrainingEngine(model, tokenizers, settings), tokenizers)
+        return cls(TrainingEngine(model, tokenizers, settings, batch_sentences=batch_sentences), tokenizers)
 
     def translate(self, sentences: Iterable[str], *, first_line: int = 1) -> list[str]:
         """One translation for each sentence, in order; a blank one stays blank. Warnings count from `first_line`."""

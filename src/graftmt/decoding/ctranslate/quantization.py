@@ -89,8 +89,7 @@ def _floored(spread: Tensor) -> Tensor:
 
 
 def _round(layer: Any, levels: int) -> None:
-    largest = layer.weight.abs().amax(1)
-    layer.weight_scale = levels / torch.where(largest > 1e-30, largest, levels)
+    layer.weight_scale = levels / layer.weight.abs().amax(1).clamp(min=1e-12)
     layer.weight = (layer.weight * layer.weight_scale[:, None]).round_().to(torch.int8)
 
 

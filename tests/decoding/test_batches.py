@@ -1,0 +1,15 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from graftmt.decoding.batches import length_sorted_batches
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.integers(1, 50)), st.integers(1, 200), st.none() | st.integers(1, 5))
+def test_batches_hold_each_sentence_once_within_the_budget(lengths, max_tokens, max_sentences):
+    batches = length_sorted_batches(lengths, max_tokens, max_sentences)
+    order = [index for batch in batches for index in batch]
+    assert sorted(order) == list(range(len(lengths)))
+    assert [lengths[index] for index in order] == sorted(lengths, reverse=True)
+    assert all(len(batch) <= (max_sentences or max_tokens) for batch in batches)
+    assert all(len(batch) == 1 or len(batch) * lengths[batch[0]] <= max_tokens for batch in batches)

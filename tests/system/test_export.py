@@ -1,0 +1,69 @@
+import json
+import shutil
+
+import ctranslate2
+import pytest
+from tokenizers import Tokenizer
+
+from graftmt import Translator
+from graftmt.cli.main import main
+from graftmt.corpus.splits import TextPairs, save_split
+from tests.support.toy import toy_pairs, write_csv
+
+PAIRS = toy_pairs(30, seed=1)
+SOURCES, TARGETS = map(list, zip(*PAIRS, strict=True))
+
+
+@pytest.fixture
+def run(toy_checkpoint, tmp_path):
+    shutil.copytree(toy_checkpoint, tmp_path / "run" / "final")
+    (tmp_path / "run" / "config.yaml").write_text("{}")
+    save_split(tmp_path / "run", "validation", TextPairs(SOURCES, TARGETS))
+    return tmp_path / "run"
+
+
+def export(checkpoint, output, *options):
+    return main(["export", str(checkpoint), "--output", str(output), *options])
+
+
+def test_an_export_stands_alone_for_us_and_for_plain_ctranslate2(run, tmp_path, capsys):
+    output = tmp_path / "export"
+    assert export(run, output, "--generate.num_beams=2") == 0
+    assert "30 of 30 translations equal" in capsys.readouterr().out
+    shutil.rmtree(run)
+
+    translator = Translator.load(output, device="cpu")
+    assert (translator.translate(SOURCES), translator.engine.settings["num_beams"]) == (TARGETS, 2)
+    source, target = (Tokenizer.from_file(str(output / side / "tokenizer.json")) for side in ("source_tokenizer", ""))
+    (result,) = ctranslate2.Translator(str(output)).translate_batch([source.encode(SOURCES[0]).tokens])
+    assert target.decode([target.token_to_id(token) for token in result.hypotheses[0]]) == TARGETS[0]
+    assert main(["translate", str(output), "--generate.max_new_tokens=513"]) == 2
+    assert "512 positions" in capsys.readouterr().err
+
+
+def test_quantising_prints_its_cost_on_the_runs_validation_set(run, tmp_path, capsys):
+    assert export(run, tmp_path / "export", "--quantization=int8") == 0
+    assert "BLEU on run's validation set: 100.00 in float32, 100.00 in int8 (+0.00)" in capsys.readouterr().out
+    assert ctranslate2.Translator(str(tmp_path / "export")).compute_type.startswith("int8")
+
+
+def test_the_cost_can_be_measured_on_a_file(toy_checkpoint, tmp_path, capsys):
+    data = write_csv(tmp_path / "pairs.csv", [(source, f"{target} moon") for source, target in PAIRS])
+    assert export(toy_checkpoint, tmp_path / "export", "--quantization=float16", "--data", str(data), "--json") == 0
+    report = json.loads(capsys.readouterr().out)
+    assert 0 < report["bleu"] == report["float32_bleu"] < 100
+    assert report["measured"] == report["same_as_float32"] == len(PAIRS)
+
+
+def test_only_an_earlier_export_is_overwritten_and_only_when_asked(run, tmp_path, capsys):
+    assert export(run, tmp_path / "export") == 0
+    assert export(run, tmp_path / "export") == 2
+    assert export(run, tmp_path / "export", "--overwrite") == 0
+    assert export(run, run / "final", "--overwrite") == 2
+    assert "neither empty nor an earlier export" in capsys.readouterr().err
+
+
+def test_a_refused_export_leaves_no_folder(run, tmp_path, capsys):
+    assert export(run, tmp_path / "export", "--generate.repetition_penalty=1.5") == 2
+    assert "cannot honour generate.repetition_penalty" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [run]

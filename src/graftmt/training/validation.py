@@ -44,7 +44,8 @@ class Validator:
 
     def __call__(self, model: PreTrainedModel, rank: int = 0, processes: int = 1) -> Validated:
         """Each of `processes` takes its own rows, and all of them return the same result."""
-        translator = Translator.from_model(model, self._tokenizers, self._config.generate)
+        limit = self._config.train.trainer_keys.get("per_device_eval_batch_size")
+        translator = Translator.from_model(model, self._tokenizers, self._config.generate, batch_sentences=limit)
         scores: dict[str, float] = {}
         samples: list[dict[str, str]] = []
         for name, pairs in self._sets.items():

@@ -109,7 +109,7 @@ def log_evaluation(wandb_config: WandbConfig, systems: Sequence[Mapping[str, Any
     """One W&B run that holds a table with a row for each system."""
     rows = [{"system": str(system.get("system", "")), **dict(_figures(system))} for system in systems]
     root = Path(os.environ.get("WANDB_DIR") or ".").absolute()
-    with _wandb_run(wandb_config, root, "evaluation", job_type="evaluation") as run:
+    with _wandb_run(wandb_config, root, "evaluation", id=new_run_id(), job_type="evaluation") as run:
         if run:
             run.log({"evaluation": _table(rows, list(dict.fromkeys(key for row in rows for key in row)))})
             run.summary.update({f"{row['system']}/{key}": row[key] for row in rows for key in row.keys() - {"system"}})
@@ -184,15 +184,26 @@ def _start(config: WandbConfig, root: Path, default_name: str, options: dict[str
     why = ""
     if mode not in ("offline", "dryrun"):
         try:
-            if wandb.login(prompt=False):
-                run = wandb.init(mode=mode, **options)
-                logger.info("W&B: %s", run.url)
-                return run
-            why = " (no login; see `wandb login`)"
+            return _start_online(mode, options)
         except (wandb.Error, TimeoutError) as error:
             why = f" ({' '.join(str(error).split())})"
     run = wandb.init(mode="offline", **options)
     logger.info("W&B is offline%s. %s", why, _how_to_sync(root))
+    return run
+
+
+def _start_online(mode: str, options: dict[str, Any]) -> Any:
+    import wandb
+
+    if not wandb.login(prompt=False):
+        raise wandb.Error("no login; see `wandb login`")
+    try:
+        run = wandb.init(mode=mode, **options)
+    except (wandb.Error, TimeoutError):
+        # The failed attempt still holds the run's id. `wandb.teardown` would free it too, but can hang here.
+        wandb.setup().ensure_service().inform_finish(options["id"])
+        raise
+    logger.info("W&B: %s", run.url)
     return run
 
 

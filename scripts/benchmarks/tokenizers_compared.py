@@ -40,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--vocab-size", type=int, default=4000)
     parser.add_argument("--encoder", default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
     parser.add_argument("--decoder", default="distilbert/distilgpt2")
-    parser.add_argument("--padding-pairs", type=int, default=96, help="pairs that each way of padding trains on")
+    parser.add_argument("--padding-pairs", type=int, default=64, help="pairs that each way of padding trains on")
     return parser.parse_args()
 
 
@@ -106,7 +106,7 @@ def rows_or_batches(tokenizers: Any, sources: list[str], targets: list[str]) -> 
         {
             "row by row": lambda: [(source(one), target(other)) for one, other in zip(sources, targets, strict=True)],
             "batched": lambda: (source(sources), target(targets)),
-            "graftmt": lambda: (tokenizers.encode_sources(sources), tokenizers.encode_targets(targets)),
+            "batched, ids only": lambda: (tokenizers.encode_sources(sources), tokenizers.encode_targets(targets)),
         },
     )
 

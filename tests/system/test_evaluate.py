@@ -144,6 +144,7 @@ def test_mistakes_are_named(evaluate, run, toy_checkpoint, tmp_path):
         ((run, "--output=."), "--overwrite"),
         ((run, "--data=absent.csv"), "absent.csv"),
         ((run, "--data.columns=a,b"), "applies to --data"),
+        ((run, "--data=pairs.csv", "--split=test"), "Leave it out"),
         ((run, "german"), "german translates ko to de"),
     ]:
         assert message in evaluate(*arguments, status=2)

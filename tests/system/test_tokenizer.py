@@ -173,3 +173,10 @@ def test_a_run_uses_trained_tokenizers_on_both_sides(train, tiny_parts, toy_csv,
     assert len(labels) == 4
     assert tokenizers.decode([labels]) == ["cat water moon"]
     assert tokenizers.encode_sources(["고양이 물"]) == [AutoTokenizer.from_pretrained("ko")("고양이 물").input_ids]
+
+
+def test_repeated_text_does_not_enlarge_the_held_out_share(train, tmp_path):
+    write_lines(tmp_path / "repeats.txt", [f"line {number}" for number in range(3000)] * 4)
+    report = train("--json", text="repeats.txt", model="char_bpe")
+    assert report["lines_held_out"] == pytest.approx(150, abs=10)
+    assert report["lines_used"] == 12000 - 4 * report["lines_held_out"]

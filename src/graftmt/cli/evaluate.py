@@ -51,6 +51,8 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     config = load_config(None, overrides)
     if config.data.columns and not arguments.data:
         raise UserError("data.columns applies to --data FILE. Give that too, or leave it out.")
+    if config.data.encoding and not (arguments.data or arguments.ref):
+        raise UserError("data.encoding applies to --data and --ref. Give one of them too, or leave it out.")
     checkpoints = select_checkpoints(arguments.checkpoints, arguments.all_checkpoints)
     data = find_evaluation_set(checkpoints, config, arguments.data, arguments.split, arguments.ref)
     # Jobs that start in the same second get different folders.

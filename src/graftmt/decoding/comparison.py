@@ -42,6 +42,8 @@ def find_evaluation_set(
     """The pairs in `files`, or else a set that the checkpoints' run held out."""
     languages = _languages(checkpoints, config)
     if files:
+        if split and all(Path(file).expanduser().is_file() for file in files):
+            raise UserError("--split picks a set of a run, a folder or a data set. Leave it out with --data FILE.")
         data = config.data.model_copy(update={"source_lang": languages[0], "target_lang": languages[1]})
         read = list(read_pairs(corpus_from_files(list(files)), data, split or "test"))
         name = ", ".join(Path(file).name for file in files)

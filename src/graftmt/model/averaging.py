@@ -35,9 +35,10 @@ def average_checkpoints(checkpoints: Sequence[Path], output: Path, config: Confi
         addend = load_model(other, tokenizers)
         weights = _weights(addend, other)
         _refuse_differences(first, other, _structure(model, means), _structure(addend, weights))
-        # A running mean leaves frozen weights exactly as they are, which a sum and a division would not.
         for name, mean in means.items():
-            mean.lerp_(weights[name], 1 / count)
+            # Frozen weights stay exactly as they are, also a bias of minus infinity that bars a token.
+            if not torch.equal(mean, weights[name]):
+                mean.lerp_(weights[name], 1 / count)
         del addend, weights
     save_checkpoint(model, tokenizers, output)
 

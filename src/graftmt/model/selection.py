@@ -15,7 +15,7 @@ def select_checkpoints(names: Sequence[str], every: bool = False, last: int | No
     for name in names:
         run = Path(name).expanduser()
         if not (kept := whole_checkpoints(run) if run.is_dir() else []):
-            raise UserError(f"{name} holds no checkpoint-N folders. Give a run's folder, or name the checkpoints.")
+            raise UserError(f"{name} has no checkpoint-N folders that graftmt finished. Name the checkpoints.")
         if last is not None and not 0 < last <= len(kept):
             raise UserError(f"{name} has {len(kept)} checkpoints, so --last must be from 1 to {len(kept)}.")
         selected += [(str(run / folder.name), folder) for folder in kept[-(last or len(kept)) :]]

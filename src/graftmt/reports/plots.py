@@ -40,6 +40,10 @@ def line_plot(series: Mapping[str, tuple[Sequence[Any], Sequence[float]]], x_lab
     for (x, y), color in zip(series.values(), cycle(COLORS)):
         axes.plot(x, y, color=color, marker="o" if len(x) <= _MAX_MARKED_POINTS else "", markersize=4)
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    # A lone point has no range of its own to scale the axes to.
+    if all(len(x) == 1 for x, _ in series.values()):
+        axes.update_datalim([(0, 0)])
+        axes.autoscale_view()
     return _figure(axes, series)
 
 

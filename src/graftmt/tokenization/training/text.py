@@ -16,6 +16,7 @@ from graftmt.corpus.text import normalize, read_lines
 from graftmt.errors import UserError
 
 _BATCH_LINES = 1000
+_HASHES = 2**64
 
 
 class TrainingText:
@@ -32,8 +33,10 @@ class TrainingText:
             if not self.held_out:
                 raise UserError(f"tokenizer.held_out has no text: {', '.join(self._settings.held_out)}.")
         else:
-            # Few distinct lines mean that each stands for many, so the share is of those.
-            distinct = len(candidates) if len(candidates) < MOST_VALIDATION_PAIRS else self.lines_read
+            distinct = len(candidates)
+            if distinct == MOST_VALIDATION_PAIRS:
+                # Hashes are uniform, so the range that the sample spans tells how many distinct lines there are.
+                distinct = distinct * _HASHES // (_HASHES - self._hash(candidates[-1]))
             self.held_out = candidates[: automatic_validation_size(distinct)]
 
     def batches(self) -> Iterator[list[str]]:
@@ -72,10 +75,13 @@ class TrainingText:
         heap: list[tuple[int, str]] = []
         kept: set[str] = set()
         for line in lines:
-            entry = (xxhash.xxh3_64_intdigest(line.encode(), self._settings.seed), line)
+            entry = (self._hash(line), line)
             if line not in kept and (len(heap) < MOST_VALIDATION_PAIRS or entry > heap[0]):
                 kept.add(line)
                 heapq.heappush(heap, entry)
                 if len(heap) > MOST_VALIDATION_PAIRS:
                     kept.remove(heapq.heappop(heap)[1])
         return [line for _, line in sorted(heap, reverse=True)]
+
+    def _hash(self, line: str) -> int:
+        return xxhash.xxh3_64_intdigest(line.encode(), self._settings.seed)

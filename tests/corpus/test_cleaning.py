@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from graftmt.config import DataConfig
-from graftmt.corpus.cleaning import describe_heavy_drops
+from graftmt.corpus.cleaning import describe_heavy_drops, warn_of_idle_settings
 from graftmt.corpus.selection import Selection
 from graftmt.errors import UserError
 from tests.support.corpora import data_config, numbered, save
@@ -114,6 +114,15 @@ def test_a_rule_that_takes_much_of_the_corpus_is_named_with_its_switch(tmp_path)
     list(selection.rounds())
     (warning,) = describe_heavy_drops(selection.counts())
     assert "10 of 20" in warning and "data.clean.duplicates=false" in warning
+
+
+def test_a_threshold_of_a_rule_that_is_off_is_not_ignored_silently(monkeypatch):
+    warnings = []
+    monkeypatch.setattr("graftmt.corpus.cleaning.logger.warning", lambda *parts: warnings.append(parts[1:]))
+    warn_of_idle_settings(
+        DataConfig(source_lang="ko", target_lang="en", clean={"min_similarity": 0.6, "max_length_ratio": 2})
+    )
+    assert warnings == [("min_similarity", "misaligned")]
 
 
 def test_one_pass_reports_faults_in_every_set(tmp_path):

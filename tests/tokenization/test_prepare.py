@@ -95,7 +95,7 @@ def test_rows_know_their_corpus_and_validation_sets_their_order(tmp_path, tokeni
 def test_a_corpus_with_nothing_left_is_refused_with_the_cause(tmp_path, tokenizers):
     with pytest.raises(UserError, match=r"No pair .* data\.overlong=truncate"):
         prepare_corpus(data_config(tmp_path, LONG), tokenizers)
-    assert not [path for path in (tmp_path / "cache/corpora").iterdir() if path.is_dir()]
+    assert not list((tmp_path / "cache").rglob("*.arrow"))
 
 
 def test_a_wrong_tokenizer_stops_the_build_before_encoding(tmp_path, tokenizers, monkeypatch):
@@ -157,9 +157,9 @@ def test_a_killed_build_is_never_reused(tmp_path, tokenizers):
     data = data_config(tmp_path, PAIRS)
     entry = prepare.entry_for(data, tokenizers)
     assert subprocess.run([sys.executable, "-c", KILLED_BUILD, entry]).returncode == -signal.SIGKILL
-    assert list(entry.parent.glob("*/train.arrow"))
+    assert list(entry.parent.rglob("train.arrow"))
     assert len(prepare_corpus(data, tokenizers).train) == 190
-    assert list(entry.parent.glob("*/train.arrow")) == [entry / "train.arrow"]
+    assert list(entry.parent.rglob("train.arrow")) == [entry / "train.arrow"]
 
 
 def test_the_misalignment_rule_drops_pairs_whose_embeddings_disagree(tmp_path, tokenizers, tiny_parts):

@@ -1,5 +1,6 @@
 """The cleaning rules that need only the text. Each gives a mask of the rows that it would drop."""
 
+import logging
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +10,8 @@ import pyarrow.compute as pc
 
 from graftmt.config import DataConfig
 from graftmt.corpus.languages import language_code, scripts_of
+
+logger = logging.getLogger(__name__)
 
 # In the order of application: a pair that breaks several rules is counted under the first.
 RULES = {
@@ -24,6 +27,7 @@ RULES = {
 # Added to both lengths, since short sentences differ by any ratio: "네." is "Yes, that's right."
 SLACK_CHARACTERS = 10
 HEAVY_SHARE = 0.1
+_RULE_OF_SETTING = {"max_length_ratio": "length_ratio", "min_similarity": "misaligned", "embedding_model": "misaligned"}
 _ADVICE = {
     "wrong_script": "Check the languages and the order of the sides, or set data.clean.wrong_script=false.",
     "overlong": "Raise data.max_source_tokens or data.max_target_tokens, or set data.overlong=truncate.",
@@ -37,6 +41,14 @@ def is_enabled(rule: str, data: DataConfig) -> bool:
     # Within one language, a summary is rightly far shorter than its text, and a correction may change nothing.
     languages = {language_code(lang or "") for lang in (data.source_lang, data.target_lang)}
     return len(languages) == 2 if switch == "auto" else switch
+
+
+def warn_of_idle_settings(data: DataConfig) -> None:
+    """No refusal, since a sweep may switch a rule off and leave its threshold."""
+    changed = data.clean.model_dump(exclude_defaults=True)
+    for key, rule in _RULE_OF_SETTING.items():
+        if key in changed and not is_enabled(rule, data):
+            logger.warning("data.clean.%s has no effect unless data.clean.%s is true.", key, rule)
 
 
 def describe_heavy_drops(counts: dict[str, Any]) -> list[str]:

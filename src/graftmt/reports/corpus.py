@@ -126,8 +126,7 @@ def _histogram(analysis: Analysis, side: str) -> Markup:
     starts = [str(index * width) for index in range(len(counts))]
     if summary["tokens"]["max"] >= len(counts) * width:
         starts[-1] += "+"
-    # Numbers of three digits would run into each other.
-    step = 1 if len(starts[-1]) < 4 and width < 7 else 2
-    labels = [start if index % step == 0 else "" for index, start in enumerate(starts)]
+    # A label under every bar would run into the next.
+    labels = [start if index % 2 == 0 else "" for index, start in enumerate(starts)]
     bins = f", in bins of {width}" if width > 1 else ""
     return bar_plot(labels, {side: counts}, f"{side.capitalize()} tokens ({analysis[f'{side}_lang']}){bins}", "Pairs")

@@ -15,6 +15,7 @@ from graftmt.config import DataConfig
 from graftmt.config.cache import cache_root
 from graftmt.corpus.reader import corpus_files, held_out_test_corpus, validation_corpora, weighted_corpora
 from graftmt.errors import UserError
+from graftmt.folders import output_folder
 from graftmt.tokenization.pair import Tokenizers
 
 logger = logging.getLogger(__name__)
@@ -40,7 +41,8 @@ def entry_for(data: DataConfig, tokenizers: Tokenizers) -> Path:
         [(str(path), _file_digest(path)) for path in corpus_files(corpus, data, split)] for corpus, split in corpora
     ]
     settings = data.model_dump(mode="json", exclude={"monolingual", "cache_dir", "num_workers"})
-    return corpora_folder(data) / digest(FORMAT_VERSION, version("graftmt"), files, settings, tokenizers.fingerprint)
+    key = digest(FORMAT_VERSION, version("graftmt"), files, settings, tokenizers.fingerprint)
+    return corpora_folder(data) / key / "corpus"
 
 
 def build_once(entry: Path, build: Callable[[Path], None]) -> None:
@@ -48,17 +50,13 @@ def build_once(entry: Path, build: Callable[[Path], None]) -> None:
     if entry.is_dir():
         logger.info("Using the corpus prepared in %s", entry)
         return
-    with FileLock(entry.with_suffix(".lock")):
-        if entry.is_dir():
-            return
-        partial = entry.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir()
-        try:
-            build(partial)
-            partial.rename(entry)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+    entry.parent.mkdir(exist_ok=True)
+    with FileLock(entry.with_name("lock")):
+        if not entry.is_dir():
+            for killed_build in filter(Path.is_dir, entry.parent.iterdir()):
+                shutil.rmtree(killed_build)
+            with output_folder(entry, overwrite=False) as scratch:
+                build(scratch)
 
 
 def digest(*parts: Any) -> str:

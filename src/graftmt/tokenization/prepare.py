@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftmt.config import DataConfig
-from graftmt.corpus.cleaning import describe_heavy_drops
+from graftmt.corpus.cleaning import describe_heavy_drops, warn_of_idle_settings
 from graftmt.corpus.reader import weighted_corpora
 from graftmt.corpus.selection import Selection
 from graftmt.corpus.splits import TextPairs, load_saved_split, save_split
@@ -66,6 +66,7 @@ class PreparedCorpus:
 
 def prepare_corpus(data: DataConfig, tokenizers: Tokenizers) -> PreparedCorpus:
     entry = entry_for(data, tokenizers)
+    warn_of_idle_settings(data)
     build_once(entry, lambda folder: _build(data, tokenizers, folder))
     manifest = json.loads((entry / "manifest.json").read_bytes())
     counts = manifest["counts"]
@@ -82,12 +83,14 @@ def prepare_corpus(data: DataConfig, tokenizers: Tokenizers) -> PreparedCorpus:
 
 
 def _build(data: DataConfig, tokenizers: Tokenizers, folder: Path) -> None:
+    similarity = SentenceSimilarity(data.clean.embedding_model) if data.clean.misaligned else None
     logger.info("Reading and cleaning the corpus")
     selection = Selection(data, scratch_file := folder / "read.arrow")
     check_on_sample(tokenizers, selection)
+    logger.info("Tokenizing the corpus")
     truncated = 0
     with pa.OSFile(str(folder / "train.arrow"), "wb") as file, pa.ipc.new_stream(file, TRAIN_SCHEMA) as writer:
-        for batch in _encoded_batches(selection, tokenizers):
+        for batch in _encoded_batches(selection, tokenizers, similarity):
             overlong = is_overlong(batch, tokenizers)
             if overlong.any() and data.overlong == "drop":
                 selection.drop(batch["row"].to_numpy()[overlong], "overlong")
@@ -112,10 +115,11 @@ def _build(data: DataConfig, tokenizers: Tokenizers, folder: Path) -> None:
     scratch_file.unlink()
 
 
-def _encoded_batches(selection: Selection, tokenizers: Tokenizers) -> Iterator[pa.RecordBatch]:
+def _encoded_batches(
+    selection: Selection, tokenizers: Tokenizers, similarity: SentenceSimilarity | None
+) -> Iterator[pa.RecordBatch]:
     data = selection.data
     encoder = PairEncoder(tokenizers, data.num_workers)
-    similarity = SentenceSimilarity(data.clean.embedding_model) if data.clean.misaligned else None
     for rows in selection.rounds():
         if similarity:
             misaligned = similarity.of_rows(selection.pairs, rows) < data.clean.min_similarity

@@ -8,6 +8,7 @@ from rich.progress import track
 from graftmt.corpus.buckets import length_buckets
 from graftmt.corpus.table import take_rows
 from graftmt.errors import UserError
+from graftmt.tokenization.hub import model_folder
 
 # Sentence encoders are trained on no more, and the start of a text is enough to tell what it is about.
 MAX_TOKENS = 128
@@ -20,9 +21,10 @@ class SentenceSimilarity:
         import torch
         from transformers import AutoModel, AutoTokenizer
 
+        folder = model_folder(name, "data.clean.embedding_model")
         try:
-            self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            model = AutoModel.from_pretrained(name, trust_remote_code=False, dtype=torch.float32)
+            self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            model = AutoModel.from_pretrained(folder, trust_remote_code=False, dtype=torch.float32)
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot load data.clean.embedding_model, {name}. {error}") from None
         self._model = model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()

@@ -17,6 +17,8 @@ Encode = Callable[[list[str]], list[list[int]]]
 IDS = pa.list_(pa.int32())
 # Frequent words turn up early, so the first words seen are the ones worth remembering.
 REMEMBERED_WORDS = 400_000
+# Each text's encoding is large, and this many still fit in the processor's cache.
+TEXTS_PER_CALL = 512
 # A later word is encoded after this one, since the first word of a text may be tokenized differently.
 LEAD_IN = "a"
 
@@ -39,7 +41,7 @@ def corpus_encoder(encode: Encode, backend: Tokenizer) -> Callable[[pa.Array], p
     """`encode` for an array of texts whose whitespace is folded. Threads may share it."""
     if never_looks_across_spaces(backend):
         return _WordEncoder(encode)
-    return lambda texts: pa.array(encode(texts.to_pylist()), IDS)
+    return lambda texts: pa.array(list(_in_small_calls(encode, texts.to_pylist())), IDS)
 
 
 def never_looks_across_spaces(backend: Tokenizer) -> bool:
@@ -68,10 +70,15 @@ def never_looks_across_spaces(backend: Tokenizer) -> bool:
 
 def _steps(component: Any) -> Iterator[Any]:
     if isinstance(component, normalizers.Sequence | pre_tokenizers.Sequence):
-        for step in component:
+        for step in component:  # type: ignore[union-attr]
             yield from _steps(step)
     elif component is not None:
         yield component
+
+
+def _in_small_calls(encode: Encode, texts: list[str]) -> Iterator[list[int]]:
+    for start in range(0, len(texts), TEXTS_PER_CALL):
+        yield from encode(texts[start : start + TEXTS_PER_CALL])
 
 
 class _WordEncoder:
@@ -86,8 +93,9 @@ class _WordEncoder:
 
     def __call__(self, texts: pa.Array) -> pa.ListArray:
         # "I am here" becomes "I", " am", " here", "\t".
-        marked = pc.binary_join_element_wise(pc.replace_substring(texts, " ", "\n "), "\t", "\n")
-        sentences = pc.split_pattern(marked, "\n")
+        # A text that holds SentencePiece's own sign for a space stays whole.
+        marked = pc.if_else(pc.match_substring_regex(texts, "▁"), texts, pc.replace_substring(texts, " ", "\n "))
+        sentences = pc.split_pattern(pc.binary_join_element_wise(marked, "\t", "\n"), "\n")
         words = sentences.values.dictionary_encode()
         word_ids = self._look_up(words.dictionary.to_pylist()).take(words.indices)
         return pa.ListArray.from_arrays(word_ids.offsets.take(sentences.offsets), word_ids.values)
@@ -95,7 +103,8 @@ class _WordEncoder:
     def _look_up(self, words: list[str]) -> pa.ListArray:
         found = list(map(self._known.get, words))
         new = [index for index, ids in enumerate(found) if ids is None]
-        encoded = self._encode([LEAD_IN + words[index] if words[index][:1] == " " else words[index] for index in new])
+        texts = [LEAD_IN + words[index] if words[index][:1] == " " else words[index] for index in new]
+        encoded = _in_small_calls(self._encode, texts)
         remember = len(self._known) < REMEMBERED_WORDS
         for index, ids in zip(new, encoded, strict=True):
             start = self._lead_in_length if words[index][:1] == " " else 0

@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     from graftmt.scoring.metrics import refuse_long_lines
 
     data = load_config(None, overrides).data
-    languages = {arguments.target_lang, data.target_lang} - {None}
+    languages = {lang for lang in (arguments.target_lang, data.target_lang) if lang}
     if len(languages) != 1:
         raise UserError("Give the language of the text once, as in --target-lang en. It picks BLEU's tokenizer.")
     if arguments.source and not arguments.report:

@@ -12,6 +12,7 @@ from graftmt.corpus.splits import TextPairs
 from graftmt.decoding.ctranslate.engine import is_converted
 from graftmt.decoding.loading import torch_device
 from graftmt.decoding.translator import Translator
+from graftmt.errors import UserError
 from graftmt.model.checkpoints import find_checkpoint, load_model
 from graftmt.scoring.metrics import DEFAULT_METRICS, check_metrics, score_corpus
 from graftmt.tokenization.pair import Tokenizers
@@ -42,8 +43,10 @@ def evaluate_checkpoint(
     folder = find_checkpoint(str(checkpoint))
     translator = Translator.load(folder, config, device=device, engine=engine, quantization=quantization)
     tokenizers = translator.tokenizers
-    check_metrics(metrics, tokenizers.target_lang)
-    evaluations = {name: _translate_and_score(translator, pairs, metrics) for name, pairs in sets.items()}
+    if not (target_lang := tokenizers.target_lang):
+        raise UserError(f"{checkpoint} does not record its target language, which scoring needs. Set data.target_lang.")
+    check_metrics(metrics, target_lang)
+    evaluations = {name: _translate_and_score(translator, pairs, target_lang, metrics) for name, pairs in sets.items()}
     # Free one copy of the weights before loading the other.
     del translator
     if loss and is_converted(folder):
@@ -54,11 +57,13 @@ def evaluate_checkpoint(
     return evaluations
 
 
-def _translate_and_score(translator: Translator, pairs: TextPairs, metrics: Sequence[str]) -> Evaluation:
+def _translate_and_score(
+    translator: Translator, pairs: TextPairs, target_lang: str, metrics: Sequence[str]
+) -> Evaluation:
     start = time.perf_counter()
     translations = translator.translate(pairs.sources)
     speed = len(translations) / (time.perf_counter() - start)
-    scores = score_corpus(translations, [pairs.references], translator.tokenizers.target_lang, metrics)
+    scores = score_corpus(translations, [pairs.references], target_lang, metrics)
     return Evaluation(scores, translations, speed)
 
 

@@ -56,7 +56,7 @@ class Learner:
                 f"tokenizer.vocab_size is {self._settings.vocab_size:,}, but the text's characters alone need "
                 f"{size:,} tokens. Raise it{', or set tokenizer.limit_alphabet' if can_limit else ''}."
             )
-        bos, eos = (tokenizer.token_to_id(self._roles[role]) for role in ("bos", "eos"))
+        bos, eos = (self._reserved.index(self._roles[role]) for role in ("bos", "eos"))
         Side(self._settings.output_dir, tokenizer, {}).set_frame([bos], [eos])
         return tokenizer
 
@@ -86,7 +86,7 @@ class Learner:
             special_tokens=self._reserved,
             initial_alphabet=pre_tokenizers.ByteLevel.alphabet() if self._reads_bytes else [],
             show_progress=sys.stderr.isatty(),
-            **({"limit_alphabet": settings.limit_alphabet} if settings.limit_alphabet else {}),
+            limit_alphabet=settings.limit_alphabet or sys.maxunicode,
         )
         student.train_from_iterator(batches, trainer)
         return self._as_wordpiece(student) if settings.model == "wordpiece" else student.model
@@ -107,7 +107,9 @@ class Learner:
         """The library's own WordPiece trainer is BPE too, but takes every morpheme for the start of a word."""
         vocabulary = bpe.get_vocab()
         learned = [
-            token for token in sorted(vocabulary, key=vocabulary.get) if token not in (*self._reserved, _WORD_START)
+            token
+            for token in sorted(vocabulary, key=vocabulary.__getitem__)
+            if token not in (*self._reserved, _WORD_START)
         ]
         # One missing character makes its whole word unknown, so each comes in both forms.
         letters = [form for token in learned if len(token) == 1 for form in (token, _CONTINUATION + token)]

@@ -23,7 +23,7 @@ def measure_quality(side: Side, lines: Sequence[str]) -> dict[str, Any]:
 
 def readable_tokens(side: Side, sentence: str) -> list[str]:
     """Byte-level tokens are shown as the text that they spell, with � for part of a character."""
-    tokens = [side.backend.id_to_token(id_) for id_ in side.encode([sentence], framed=False)[0]]
+    tokens = [str(side.backend.id_to_token(id_)) for id_ in side.encode([sentence], framed=False)[0]]
     if "ByteLevel" not in str(side.backend.pre_tokenizer):
         return tokens
     return [decoders.ByteLevel().decode([token]).replace(" ", "▁") for token in tokens]

@@ -41,7 +41,12 @@ def parse_arguments() -> argparse.Namespace:
 def stock_translate(config: Config, sentences: list[str]) -> list[str]:
     tokenizer = AutoTokenizer.from_pretrained(config.model.checkpoint)
     model = AutoModelForSeq2SeqLM.from_pretrained(config.model.checkpoint)
-    settings = {"early_stopping": True, "max_new_tokens": config.data.max_target_tokens, **config.generate.given()}
+    settings = {
+        "early_stopping": True,
+        "max_new_tokens": config.data.max_target_tokens,
+        "num_beams": config.generate.num_beams,
+        "length_penalty": config.generate.length_penalty,
+    }
     by_length, translations = sorted(set(sentences), key=lambda sentence: (len(sentence), sentence)), {}
     for start in range(0, len(by_length), BATCH_SIZE):
         batch = by_length[start : start + BATCH_SIZE]

@@ -50,7 +50,7 @@ def spell(new: Side, old: Side, rows: int) -> tuple[list[list[int]], list[int]]:
 
     spellings, new_rows, taken = [], [], set()
     for id_, text in enumerate(new_texts):
-        same = old.backend.token_to_id(new.backend.id_to_token(id_) or "")
+        same = old.backend.token_to_id(new.token(id_))
         if same is None or old_texts[same] != text:
             same = by_role.get(id_, by_text.get(text))
         if same is not None and same < rows:

@@ -52,7 +52,7 @@ def _check_reads(side: Side, texts: Sequence[str], which: str, half: str) -> Non
     if not (ids := [id_ for row in side.encode(texts, framed=False) for id_ in row]):
         return
     unknown = ids.count(side.role_id("unk_token")) / len(ids)  # type: ignore[arg-type]
-    jamo = sum(bool(_LOOSE_JAMO.fullmatch(side.backend.id_to_token(id_))) for id_ in ids) / len(ids)
+    jamo = sum(bool(_LOOSE_JAMO.fullmatch(side.token(id_))) for id_ in ids) / len(ids)
     found = f"The {which} tokenizer {side.name} turns {unknown:.0%} of the {which} text's tokens into the unknown token"
     fix = (
         f"Check that the columns and languages are the right way round. Then choose a model.{half} that knows the "

@@ -30,6 +30,7 @@ HALF_OF = {"source": "encoder", "target": "decoder"}
 def load_tokenizer(name: str | Path, key: str = "tokenizer") -> "PreTrainedTokenizerFast":
     """One tokenizer by hub id or folder, with its own control tokens around the text."""
     side = read_side(name, key)
+    # KoGPT2 declares no tokens, and was trained to start with its EOS.
     if (eos := side.role_id("eos_token")) is not None and side.role_id("bos_token", "cls_token") is None:
         side.assign("bos_token", next(iter(side.frame[0]), eos))
     return side.stock

@@ -49,7 +49,7 @@ def read_m2m100(folder: Path, name: str) -> Side:
 
 def _convert(name: str, model_file: Path, vocabulary: dict[str, int], roles: dict[str, str]) -> Side:
     from google.protobuf.message import DecodeError
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
     try:
         proto = ModelProto.FromString(model_file.read_bytes())

@@ -29,11 +29,10 @@ def read_side(name: str | Path, key: str, target: bool = False, trust_remote_cod
     side = _read_files(folder, str(name), key, target, trust_remote_code)
     side.backend.no_truncation()
     side.backend.no_padding()
-    for role in side.roles:
-        side.assign(role, side.backend.token_to_id(side.roles[role]))
     side = _with_emoticons_as_text(side)
     # A normalised token is renamed by the normalizer: GPT-2's EOS would gain the leading space.
-    side.backend.add_special_tokens([AddedToken(token, normalized=False, special=True) for token in side.controls])
+    controls = dict.fromkeys([*side.controls, *side.roles.values()])
+    side.backend.add_special_tokens([AddedToken(token, normalized=False, special=True) for token in controls])
     _compose_characters(side.backend)
     _keep_spelt_controls_as_text(side)
     _tidy_spaces(side.backend)

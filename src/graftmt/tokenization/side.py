@@ -70,12 +70,15 @@ class Side:
         """The tokens that decoding drops."""
         return {token.content: id_ for id_, token in self.backend.get_added_tokens_decoder().items() if token.special}
 
+    def token(self, id_: int) -> str:
+        return self.backend.id_to_token(id_) or ""
+
     def role_id(self, *roles: str) -> int | None:
         """The id of the first of these roles that the tokenizer fills."""
         return next((self.backend.token_to_id(self.roles[role]) for role in roles if role in self.roles), None)
 
     def assign(self, role: str, id_: int) -> None:
-        self.roles[role] = self.backend.id_to_token(id_)
+        self.roles[role] = self.token(id_)
         if self.roles[role] not in self.controls:
             self.backend.add_special_tokens([self.roles[role]])
 
@@ -90,9 +93,7 @@ class Side:
 
     def set_frame(self, before: Sequence[int], after: Sequence[int]) -> None:
         # A template's own syntax would misread a token with a colon in it, so tokens go by their ids.
-        tokens = [
-            {"id": f"t{id_}", "ids": [id_], "tokens": [self.backend.id_to_token(id_)]} for id_ in {*before, *after}
-        ]
+        tokens = [{"id": f"t{id_}", "ids": [id_], "tokens": [self.token(id_)]} for id_ in {*before, *after}]
         single = [*(f"t{id_}" for id_ in before), "$A", *(f"t{id_}" for id_ in after)]
         self.backend.post_processor = processors.TemplateProcessing(single=single, special_tokens=tokens)
 

@@ -23,7 +23,7 @@ def set_target_tokens(target: Side, model: ModelConfig, trained: Mapping[str, ob
         if (token := getattr(model, key)) is not None:
             return _id_of(target, token, key)
         for id_ in (trained.get(trained_key), *derived):
-            if isinstance(id_, int) and target.backend.id_to_token(id_) is not None:
+            if isinstance(id_, int) and target.token(id_):
                 return id_
         raise UserError(f"The target tokenizer {target.name} has no {key.replace('_', ' ')}. Set model.{key}.")
 

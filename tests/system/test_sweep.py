@@ -19,7 +19,7 @@ from tests.support.waiting import wait_until
 from tests.support.wandb_server import WANDB, offline_history, wandb_server
 
 RATES = [1e-05, 0.003]
-STEPS = 120
+STEPS = 80
 
 
 @pytest.fixture
@@ -28,9 +28,10 @@ def sweep_file(tmp_path, tiny_parts, toy_csv):
     config = {
         "model": {"encoder": str(tiny_parts.encoder), "decoder": str(tiny_parts.decoder)},
         "data": {"source_lang": "ko", "target_lang": "en", "train": str(toy_csv), "test": str(test_set)},
-        "train": {"output_dir": "runs", "max_steps": STEPS, "eval_steps": 30, "eval_samples": 20},
+        "train": {"output_dir": "runs", "max_steps": STEPS, "eval_steps": 20},
         "generate": {"num_beams": 1, "max_new_tokens": 16},
     }
+    config["data"]["validation_pairs"] = 20
     (tmp_path / "toy.yaml").write_text(to_yaml(config))
     sweep = {
         "program": "graftmt",
@@ -112,7 +113,7 @@ def test_graftmt_sweep_runs_the_same_file_is_killed_and_resumes(sweep_file, tmp_
     assert [(trial["name"], trial["score"], trial["reports"]) for trial in json.loads(resumed.stdout)] == [
         (run.name, max(logged(run, "eval_bleu")), 4) for run in reversed(runs)
     ]
-    assert offline_history(runs[1], "train/global_step")[0] > 30
+    assert offline_history(runs[1], "train/global_step")[0] > 20
     assert len({path.name.split("-", 3)[3] for path in (runs[1] / "wandb").glob("offline-run-*")}) == 1
     assert load_config(str(tmp_path / "runs/search/best.yaml")).train.learning_rate == RATES[1]
 

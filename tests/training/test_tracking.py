@@ -1,7 +1,10 @@
 import json
 import logging
+import os
 import shlex
+import signal
 import subprocess
+import sys
 
 import pytest
 import torch
@@ -11,6 +14,7 @@ import wandb
 from graftmt.config import load_config
 from graftmt.errors import UserError
 from graftmt.training import tracking
+from graftmt.training.interruption import Interrupted
 from graftmt.training.tracking import as_trial, in_trial, log_evaluation, new_run_id, track
 from tests.support.wandb_server import WANDB, offline_history, wandb_server
 
@@ -146,12 +150,23 @@ def test_a_resumed_run_is_the_same_run_and_keeps_its_earlier_best(server, tmp_pa
     assert server.streamed("wandb-summary.json")[-1]["eval/bleu"] == 30
 
 
-def test_a_run_that_raises_is_marked_failed(server, tmp_path):
+@pytest.mark.parametrize(("error", "exit_code"), [(UserError(PRIVATE), 1), (Interrupted(signal.SIGTERM, 5), 255)])
+def test_a_run_that_fails_or_is_stopped_says_which(server, tmp_path, error, exit_code):
     with pytest.raises(UserError), track(load_config(None), tmp_path, "abc123"):
-        raise UserError(PRIVATE)
+        raise error
 
-    assert any(b'"exitcode":1' in body for _, body in server.requests)
+    assert any(f'"exitcode":{exit_code}'.encode() in body for _, body in server.requests)
     assert not [name for name, body in server.requests if PRIVATE.encode() in body]
+
+
+def test_a_trial_that_its_agent_stops_ends_by_the_signal_and_not_as_a_failure(tmp_path):
+    script = (
+        "from graftmt.config import Config\n"
+        "from graftmt.training.tracking import Interrupted, track\n"
+        "with track(Config(), '.', 'one'): raise Interrupted(15, 5)"
+    )
+    environment = {**os.environ, "WANDB_SWEEP_ID": "sweep", "WANDB_RUN_ID": "one"}
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment).returncode == -signal.SIGTERM
 
 
 @pytest.mark.parametrize(

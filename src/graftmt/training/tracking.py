@@ -5,6 +5,7 @@ import math
 import os
 import secrets
 import shlex
+import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,8 @@ from typing import Any
 from transformers import TrainerCallback
 
 from graftmt.config import Config, WandbConfig
-from graftmt.training.trials import as_trial, in_trial, report
+from graftmt.training.interruption import Interrupted
+from graftmt.training.trials import as_trial, exit_as_stopped, in_trial, report
 
 __all__ = ["Tracker", "as_trial", "in_trial", "log_evaluation", "new_run_id", "track"]
 
@@ -22,6 +24,7 @@ logger = logging.getLogger(__name__)
 STEP = "train/global_step"
 START_SECONDS = 20
 FINISH_SECONDS = 60
+_KILLED = 255  # The exit code that W&B itself gives a run that was interrupted.
 _BEST = {"loss": min, "ter": min, "bleu": max, "chrf": max, "rouge1": max, "rouge2": max, "rougeL": max}
 _SAMPLE_COLUMNS = ["source", "reference", "translation"]
 
@@ -151,6 +154,10 @@ def _wandb_run(config: WandbConfig, root: Path, default_name: str, /, **options:
     try:
         yield run
         exit_code = 0
+    except (Interrupted, KeyboardInterrupt) as stop:
+        exit_code = _KILLED
+        exit_as_stopped(stop.exit_status - 128 if isinstance(stop, Interrupted) else signal.SIGINT)
+        raise
     finally:
         if run:
             try:

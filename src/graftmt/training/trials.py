@@ -1,7 +1,9 @@
 """What a run does differently as a trial of a sweep, under `wandb agent` or `graftmt sweep`."""
 
+import atexit
 import json
 import os
+import signal
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,20 @@ def as_trial(config: Config) -> Config:
         return config
     train = config.train.model_copy(update={"output_dir": str(folder), "score_test": False})
     return config.model_copy(update={"train": train})
+
+
+def exit_as_stopped(number: int) -> None:
+    """Under `wandb agent`, make this process end by the signal that stopped it, once it has tidied up.
+
+    The agent counts an exit status as a failure and quits after five, so early termination would end the sweep.
+    """
+
+    def end() -> None:
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    if "WANDB_SWEEP_ID" in os.environ:
+        atexit.register(end)
 
 
 def report(rows: Iterable[Mapping[str, Any]], *, restart: bool = False) -> None:

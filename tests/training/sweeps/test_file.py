@@ -30,7 +30,7 @@ def load(tmp_path):
     [
         (None, {"min": 1, "max": 5}, 1, 3, 5),
         (None, {"min": 0, "max": 1.0}, 0.1, 0.5, 0.9),
-        (None, {"values": ["a", "b", "c"], "probabilities": [0.6, 0.0, 0.4]}, "a", "a", "c"),
+        (None, {"values": [7, 8, 9], "probabilities": [0.6, 0.0, 0.4]}, 7, 7, 9),
         ("q_uniform", {"min": 0, "max": 0.6, "q": 0.1}, 0.1, 0.3, 0.5),
         ("q_uniform", {"min": 0, "max": 64, "q": 8}, 8, 32, 56),
         ("log_uniform", {"min": -10, "max": 0}, math.exp(-9), math.exp(-5), math.exp(-1)),
@@ -48,7 +48,7 @@ def load(tmp_path):
 def test_distributions(distribution, keys, low, median, high):
     parameter = Parameter(distribution=distribution, **keys)
     values = [parameter.quantile(share) for share in (0.1, 0.5, 0.9)]
-    assert values == [pytest.approx(value, rel=1e-4) for value in (low, median, high)]
+    assert values == pytest.approx([low, median, high], rel=1e-4)
     assert {type(value) for value in values} == {type(median)}
     assert {type(parameter.quantile(share)) for share in (0, 1)} == {type(median)}
 

@@ -58,9 +58,8 @@ def checkpoint_tokenizers(folder: Path, config: Config) -> Tokenizers:
     for key in ("source_lang", "target_lang"):
         given = getattr(config.data, key)
         if given and record[key] and language_code(given) != language_code(record[key]):
-            raise UserError(
-                f"data.{key} is {given}, but {folder} translates {record['source_lang']} to {record['target_lang']}. Remove it."
-            )
+            task = f"{record['source_lang']} to {record['target_lang']}"
+            raise UserError(f"data.{key} is {given}, but {folder} translates {task}. Remove it.")
     saved = read_saved(folder)
     prefix = saved.prefix if config.model.prefix == "auto" else config.model.prefix
     return replace(saved, prefix=prefix, **_limits(config, read_json(folder / "config.json"), saved))

@@ -40,6 +40,8 @@ class TrainConfig(Section):
     """How many pairs of each validation set are scored during training."""
     early_stopping_patience: PositiveInt | None = 5
     """Stop after this many evaluations without a new best score. None never stops early."""
+    save_minutes: PositiveFloat | None = 30
+    """Save a checkpoint when the last one is this old, whatever `save_steps` says. None never saves by time."""
     score_test: bool = True
     """Score `data.test` with the best model. Sweep trials never do."""
 

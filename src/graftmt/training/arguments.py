@@ -38,6 +38,12 @@ _REFUSED = {
     "overwrite_output_dir": "Pass --overwrite.",
     "resume_from_checkpoint": "The same command resumes a run; model.checkpoint starts a new one from its weights.",
     "auto_find_batch_size": "Raise train.gradient_accumulation_steps to use less memory.",
+    **dict.fromkeys(
+        [name for name in _FIELD_TYPES if name.startswith(("push_to_hub", "hub_"))],
+        "A run's folder holds your sentences. Upload its model alone: hf upload REPOSITORY RUN/final",
+    ),
+    **dict.fromkeys(["deepspeed", "parallelism_config"], "Use configs/accelerate/fsdp.yaml to shard a model."),
+    "enable_jit_checkpoint": "Every run saves a checkpoint on SIGTERM.",
     "run_name": "Set wandb.name.",
     "project": "Set wandb.project.",
 }
@@ -49,7 +55,18 @@ _FIXED = {
     "load_best_model_at_end": True,
     "average_tokens_across_devices": True,
     "logging_nan_inf_filter": False,
+    # Each of these would keep a run from resuming exactly.
+    **dict.fromkeys(
+        ["save_only_model", "save_on_each_node", "ignore_data_skip", "restore_callback_states_from_checkpoint"], False
+    ),
 }
+
+
+class _OneDeviceArguments(Seq2SeqTrainingArguments):
+    @property
+    def n_gpu(self) -> int:
+        """Without a launcher the Trainer would spread each batch over all GPUs, which our loss does not allow."""
+        return min(super().n_gpu, 1)
 
 
 def checked_trainer_keys(train: TrainConfig) -> dict[str, Any]:
@@ -86,7 +103,10 @@ def training_arguments(train: TrainConfig, hardware: Hardware) -> Seq2SeqTrainin
     """`train` has no `auto` left."""
     given = checked_trainer_keys(train)
     others = given.pop("report_to", None) or []
-    metric = best_metric(train)
+    # Checkpointing deletes older checkpoints, once a new one is whole, and always saves the best and the last.
+    given["save_total_limit"] = None
+    if given.get("save_strategy") in ("no", "best"):
+        given |= {"save_strategy": "steps", "save_steps": 0}
     defaults = {
         "output_dir": train.output_dir,
         "seed": train.seed,
@@ -94,14 +114,13 @@ def training_arguments(train: TrainConfig, hardware: Hardware) -> Seq2SeqTrainin
         "per_device_train_batch_size": train.per_device_train_batch_size or 1,
         "gradient_accumulation_steps": train.gradient_accumulation_steps,
         "learning_rate": train.learning_rate,
-        "metric_for_best_model": metric,
-        "greater_is_better": not metric.endswith(("loss", "ter")),
+        "metric_for_best_model": best_metric(train),
+        "greater_is_better": greater_is_better(train),
         "use_cpu": hardware.device.type == "cpu",
         "bf16": hardware.dtype == torch.bfloat16,
         "fp16": hardware.dtype == torch.float16,
         "tf32": (hardware.is_cuda and torch.cuda.get_device_capability()[0] >= 8) or None,
         "dataloader_pin_memory": hardware.is_cuda,
-        "accelerator_config": {"non_blocking": hardware.is_cuda},
         "ddp_find_unused_parameters": False,
         "ddp_broadcast_buffers": False,
         # The filter would hide a non-finite loss, and makes the GPU wait at every step.
@@ -112,9 +131,14 @@ def training_arguments(train: TrainConfig, hardware: Hardware) -> Seq2SeqTrainin
         ],
     }
     try:
-        return Seq2SeqTrainingArguments(**defaults | given)
+        return _OneDeviceArguments(**defaults | given)
     except ValueError as error:
         raise UserError(f"The train section is not valid: {error}") from None
+
+
+def greater_is_better(train: TrainConfig) -> bool:
+    given = train.trainer_keys.get("greater_is_better")
+    return not best_metric(train).endswith(("loss", "ter")) if given is None else bool(given)
 
 
 def best_metric(train: TrainConfig) -> str:

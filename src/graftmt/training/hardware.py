@@ -1,11 +1,22 @@
 """The device that a run trains on, and its precision."""
 
+import logging
+import os
 from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
 
 import torch
 from accelerate import PartialState
+from accelerate.utils import parse_flag_from_env
 
 from graftmt.config import TrainConfig
+from graftmt.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+_PRECISIONS = {"bf16": torch.bfloat16, "fp16": torch.float16}
+_LAUNCHER_PRECISION = "ACCELERATE_MIXED_PRECISION"
 
 
 @dataclass(frozen=True)
@@ -18,6 +29,8 @@ class Hardware:
     processes: int
     memory_gb: float | None
     """Of one GPU; None on any other device."""
+    sharded: bool = False
+    """Whether FSDP is asked for."""
 
     @property
     def is_cuda(self) -> bool:
@@ -31,19 +44,36 @@ class Hardware:
 def detect_hardware(train: TrainConfig) -> Hardware:
     """Also joins the other processes, if a launcher started any."""
     keys = train.trainer_keys
-    state = PartialState(cpu=bool(keys.get("use_cpu")) or not torch.accelerator.is_available())
+    cpu = keys.get("use_cpu") or parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
+    timeout = timedelta(seconds=keys.get("ddp_timeout", 1800))
+    state = PartialState(cpu=bool(cpu), backend=keys.get("ddp_backend"), timeout=timeout)
     device = state.device
     if device.type == "cuda":
         card = torch.cuda.get_device_properties(device)
         name, memory_gb = card.name, card.total_memory / 2**30
         fastest = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        if state.num_processes == 1 and (count := torch.cuda.device_count()) > 1:
+            logger.warning("Training on 1 of %d GPUs. `accelerate launch` uses them all.", count)
     elif device.type == "cpu":
         name, memory_gb = f"CPU ({torch.get_num_threads()} threads)", None
         fastest = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
     else:
         name, memory_gb, fastest = device.type.upper(), None, torch.float32
 
-    chosen = {torch.bfloat16: keys.get("bf16"), torch.float16: keys.get("fp16")}
-    default = torch.float32 if chosen.get(fastest) is False else fastest
-    dtype = next((dtype for dtype, wanted in chosen.items() if wanted), default)
-    return Hardware(device, name, dtype, state.process_index, state.num_processes, memory_gb)
+    sharded = bool(keys.get("fsdp") or parse_flag_from_env("ACCELERATE_USE_FSDP"))
+    dtype = _precision(keys, fastest)
+    return Hardware(device, name, dtype, state.process_index, state.num_processes, memory_gb, sharded)
+
+
+def _precision(keys: dict[str, Any], fastest: torch.dtype) -> torch.dtype:
+    """The `train` section comes first, then the launcher, whose default of `no` is not a choice."""
+    # Removed, or the Trainer would follow it where the settings have said otherwise.
+    launcher = os.environ.pop(_LAUNCHER_PRECISION, "no")
+    if launcher not in ("no", *_PRECISIONS):
+        raise UserError(f"The launcher's mixed_precision is {launcher}. Use bf16 or fp16, or leave it out.")
+    if keys.get("bf16") and keys.get("fp16"):
+        raise UserError("train.bf16 and train.fp16 are both true. Keep one.")
+    asked = [dtype for key, dtype in _PRECISIONS.items() if keys.get(key)]
+    refused = [dtype for key, dtype in _PRECISIONS.items() if keys.get(key) is False]
+    preferred = [*asked, _PRECISIONS.get(launcher, fastest), fastest, torch.float32]
+    return next(dtype for dtype in preferred if dtype not in refused)

@@ -3,7 +3,7 @@
 import logging
 import time
 from datetime import timedelta
-from typing import Any
+from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
@@ -50,7 +50,10 @@ class ProgressBar(TrainerCallback):
         ]
         logger.info("Step %d, on the validation sample: %s", state.global_step, ", ".join(scores))
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
         """Gives the terminal its cursor back, however training ended."""
         if not self._bar.disable:
             self._bar.stop()

@@ -1,98 +1,106 @@
 """One training run, from a config to a folder with the best model and its scores."""
 
-import json
-import logging
-import os
-import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+import torch
 from transformers import TrainerCallback, set_seed
 from transformers.utils.logging import disable_progress_bar
 
 from graftmt.config import Config
-from graftmt.config.loading import to_yaml
-from graftmt.model.assembly import check_model
-from graftmt.reports.run import write_run_report
-from graftmt.scoring.metrics import check_metrics
-from graftmt.tokenization.loading import load_tokenizers
-from graftmt.tokenization.prepare import prepare_corpus
-from graftmt.training.arguments import best_metric, checked_trainer_keys
+from graftmt.errors import UserError
+from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.checkpointing import Checkpointing
+from graftmt.training.faults import DivergenceCheck, faults_explained
+from graftmt.training.folder import RECORD, RunFolder
 from graftmt.training.hardware import detect_hardware
-from graftmt.training.plan import plan_run
+from graftmt.training.inputs import check_settings, prepare_inputs
+from graftmt.training.interruption import Interrupted, Signals
+from graftmt.training.plan import Plan, plan_run
+from graftmt.training.processes import Processes
 from graftmt.training.progress import ProgressBar
-from graftmt.training.results import append_samples, score_final
+from graftmt.training.record import describe_run
+from graftmt.training.results import finish_run, saved_results
+from graftmt.training.resuming import Start, find_start, open_run, run_to_resume
 from graftmt.training.setup import build_trainer
 from graftmt.training.tracking import Tracker, new_run_id, track
+from graftmt.training.trainer import GraftTrainer
 from graftmt.training.trials import as_trial
-
-logger = logging.getLogger(__name__)
 
 
 def train(config: Config, overwrite: bool = False, callbacks: Sequence[TrainerCallback] = ()) -> dict[str, Any] | None:
-    """The run's results, in the main process."""
+    """Starts, resumes or extends the run in `train.output_dir`. Returns its results, in the main process."""
     config = as_trial(config)
-    checked_trainer_keys(config.train)
-    check_metrics(config.train.metrics, config.data.target_lang)
-    best_metric(config.train)
-    check_model(config.model)
+    check_settings(config)
     hardware = detect_hardware(config.train)
-    set_seed(config.train.seed)
     disable_progress_bar()
 
-    tokenizers = load_tokenizers(config)
-    corpus = prepare_corpus(config.data, tokenizers)
-    plan = plan_run(config, corpus, tokenizers, hardware)
-    config, folder = plan.config, Path(config.train.output_dir)
-    if hardware.rank == 0:
-        corpus.save_to_run(folder)
-        (folder / "config.yaml").write_text(
-            to_yaml(config.model_dump(mode="json", exclude={"train": {"hub_token"}})), encoding="utf-8"
-        )
+    with Processes(hardware) as processes, RunFolder(config.train.output_dir) as folder:
+        earlier = processes.from_main(partial(run_to_resume, folder, overwrite))
+        tokenizers, corpus = processes.main_first(partial(prepare_inputs, config))
+        set_seed(config.train.seed)
+        plan = plan_run(earlier.pin(config) if earlier else config, corpus, tokenizers, hardware)
+        plan = _with_length_limits(plan, tokenizers)
+        record = describe_run(new_run_id(), config, plan, corpus, hardware)
+        start = processes.from_main(partial(find_start, folder, earlier, record, plan))
+        if start.is_finished:
+            return saved_results(folder) if processes.is_main else None
 
-    progress = ProgressBar(hidden=hardware.rank > 0 or bool(config.train.trainer_keys.get("disable_tqdm")))
-    with track(config, folder, new_run_id()) as tracker:
-        callbacks = [progress, tracker, Checkpointing(config.train.early_stopping_patience), *callbacks]
-        trainer = build_trainer(plan, corpus, tokenizers, hardware, callbacks)
-        if hardware.rank == 0:
-            trainer.on_samples = partial(_keep_samples, folder, tracker)
-        try:
-            trainer.train()
-        finally:
-            progress.close()
-        if hardware.rank > 0:
-            return None
-        trainer.save_state()
-        state, stopwatch = trainer.state, trainer.stopwatch
-        del trainer
-        best_step = state.best_global_step or state.global_step
-        shutil.copytree(
-            folder / f"checkpoint-{best_step}",
-            folder / "final",
-            copy_function=os.link,
-            ignore=shutil.ignore_patterns("*.pt", "*.pth", "*.bin", "trainer_state.json"),
-        )
-        held_out = {**corpus.validation, **({"test": corpus.test} if corpus.test and config.train.score_test else {})}
-        results = {
-            "train_seconds": stopwatch.seconds,
-            "steps": state.global_step,
-            "epochs": state.epoch,
-            "pairs_per_second": stopwatch.pairs / stopwatch.seconds,
-            "best_step": best_step,
-            "metric": best_metric(config.train),
-            "best_score": state.best_metric,
-            "data": corpus.counts,
-            **score_final(folder, held_out, config, "cpu" if hardware.device.type == "cpu" else "auto"),
-        }
-        (folder / "results.json").write_text(json.dumps(results, indent=2, ensure_ascii=False), encoding="utf-8")
-        tracker.log_results(results)
-    write_run_report(folder)
-    return {**results, "folder": str(folder)}
+        with faults_explained(folder, plan.config.train):
+            # An earlier run is deleted only once its successor is known to start.
+            trainer = None
+            if start.has_steps_left:
+                trainer = build_trainer(plan, corpus, tokenizers, hardware, resume_from=start.checkpoint)
+            processes.from_main(
+                partial(open_run, folder, start, plan.config, corpus, fp16=hardware.dtype == torch.float16)
+            )
+            _check_shared(folder, same_data=record.data == start.record.data)
+            with track(plan.config, folder.path, start.record.run_id) as tracker:
+                if trainer:
+                    _take_steps(trainer, plan, start, folder, processes, tracker, callbacks)
+                # Scoring loads a model of its own.
+                del trainer
+                return finish_run(folder, plan.config, corpus, hardware, tracker) if processes.is_main else None
 
 
-def _keep_samples(folder: Path, tracker: Tracker, step: int, samples: list[dict[str, str]]) -> None:
-    append_samples(folder, step, samples)
+def _take_steps(
+    trainer: GraftTrainer,
+    plan: Plan,
+    start: Start,
+    folder: RunFolder,
+    processes: Processes,
+    tracker: Tracker,
+    callbacks: Sequence[TrainerCallback],
+) -> None:
+    settings = plan.config.train
+    hidden = not processes.is_main or bool(settings.trainer_keys.get("disable_tqdm"))
+    if processes.is_main:
+        trainer.on_samples = partial(_keep_samples, folder, tracker)
+    with ProgressBar(hidden=hidden) as progress, Signals() as signals:
+        checkpointing = Checkpointing(settings, folder, processes, signals)
+        for callback in (progress, tracker, *callbacks, DivergenceCheck(folder), checkpointing):
+            trainer.add_callback(callback)
+        trainer.train(resume_from_checkpoint=start.checkpoint and str(start.checkpoint))
+    if signals.received:
+        raise Interrupted(signals.received, trainer.state.global_step)
+
+
+def _keep_samples(folder: RunFolder, tracker: Tracker, step: int, samples: list[dict[str, str]]) -> None:
+    folder.append_samples(step, samples)
     tracker.log_samples(step, samples)
+
+
+def _with_length_limits(plan: Plan, tokenizers: Tokenizers) -> Plan:
+    """Default limits may have been lowered to the model's, or inherited from an earlier run."""
+    limits = {key: getattr(tokenizers, key) for key in ("max_source_tokens", "max_target_tokens", "overlong")}
+    return replace(plan, config=plan.config.model_copy(update={"data": plan.config.data.model_copy(update=limits)}))
+
+
+def _check_shared(folder: RunFolder, *, same_data: bool) -> None:
+    if not (same_data and (folder.path / RECORD).is_file()):
+        raise UserError(
+            f"This machine and the main one do not see the same {folder.path} and the same data. "
+            "Put both on a file system that they share."
+        )

@@ -1,6 +1,7 @@
 """From a plan to a Trainer whose model is ready for its first step."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -16,6 +17,8 @@ from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.arguments import training_arguments
 from graftmt.training.hardware import Hardware
 from graftmt.training.plan import Plan
+from graftmt.training.restoring import restore_weights
+from graftmt.training.sharding import shard
 from graftmt.training.stopwatch import Stopwatch
 from graftmt.training.trainer import GraftTrainer
 from graftmt.training.validation import Validator
@@ -30,7 +33,7 @@ def build_trainer(
     hardware: Hardware,
     callbacks: Sequence[TrainerCallback] = (),
     *,
-    resuming: bool = False,
+    resume_from: Path | None = None,
 ) -> GraftTrainer:
     config = plan.config
     args = training_arguments(config.train, hardware)
@@ -42,8 +45,11 @@ def build_trainer(
         set_dropout(model, config.model.dropout)
     new_parameters = freeze(assembled, config.model)
 
+    if resume_from:
+        restore_weights(model, resume_from)
+
     stopwatch = Stopwatch(plan.batches)
-    if assembled.needs_bridge and config.model.bridge == "fitted" and not resuming:
+    if assembled.needs_bridge and config.model.bridge == "fitted" and not resume_from:
         _fit_once(model, assembled.new_parameters, plan, corpus, tokenizers, hardware)
     assert isinstance(config.train.bridge_learning_rate, float)
     trainer = GraftTrainer(
@@ -57,6 +63,8 @@ def build_trainer(
         stopwatch=stopwatch,
         callbacks=callbacks,
     )
+    if hardware.sharded:
+        shard(assembled, config.model, trainer.accelerator)
     # Both print to stdout, which is for results.
     trainer.remove_callback(ProgressCallback)
     trainer.remove_callback(PrinterCallback)

@@ -17,8 +17,12 @@ class Stopwatch(TrainerCallback):
         self.seconds, self.pairs, self.tokens = 0.0, 0, 0
         self._last_reading = (0.0, 0, 0)
 
-    def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+    def on_init_end(self, *args: Any, **_: Any) -> None:
         self._lap()
+
+    def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        # Since the Trainer was made, the run has written its folder and started W&B.
+        self._mark = time.perf_counter()
         if state.log_history:
             self.seconds, self.pairs = state.log_history[-1]["seconds"], state.log_history[-1]["pairs"]
         self._last_reading = (self.seconds, self.pairs, self.tokens)

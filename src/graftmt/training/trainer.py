@@ -1,6 +1,6 @@
 """`Seq2SeqTrainer`, extended through its public methods."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from graftmt.training.batching import Batches, BatchLoader, Collator
 from graftmt.training.head import TrainingHead
 from graftmt.training.precision import CastWeights
 from graftmt.training.stopwatch import Stopwatch
+from graftmt.training.transfer import Batch, send_ahead
 from graftmt.training.validation import Validator
 
 
@@ -56,6 +57,11 @@ class GraftTrainer(Seq2SeqTrainer):
 
     def get_resumed_dataloader(self, dataloader: BatchLoader, num_batches: int) -> BatchLoader:
         return BatchLoader(self.batches, self.data_collator, self.args, first=num_batches)
+
+    def get_batch_samples(self, epoch_iterator: Iterator[Batch], num_batches: int, device: torch.device) -> Any:
+        if device.type == "cuda":
+            epoch_iterator = (send_ahead(batch, self.model, device) for batch in epoch_iterator)
+        return super().get_batch_samples(epoch_iterator, num_batches, device)
 
     def create_optimizer(self, model: PreTrainedModel | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:

@@ -1,0 +1,37 @@
+"""All that a run needs before it touches a device: sound settings, downloaded models and a prepared corpus."""
+
+from graftmt.config import Config, ModelConfig
+from graftmt.config.model import RANDOM
+from graftmt.model.assembly import check_model
+from graftmt.model.checkpoints import find_checkpoint
+from graftmt.scoring.metrics import check_metrics
+from graftmt.tokenization.hub import model_folder
+from graftmt.tokenization.loading import HALF_OF, load_tokenizers
+from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.prepare import PreparedCorpus, prepare_corpus
+from graftmt.training.arguments import best_metric, checked_trainer_keys
+
+
+def check_settings(config: Config) -> None:
+    checked_trainer_keys(config.train)
+    check_metrics(config.train.metrics, config.data.target_lang)
+    best_metric(config.train)
+
+
+def prepare_inputs(config: Config) -> tuple[Tokenizers, PreparedCorpus]:
+    """Afterwards, the same config needs no network."""
+    check_model(config.model)
+    tokenizers = load_tokenizers(config)
+    # Before the weights, so that a mistake in the data does not wait for a download.
+    corpus = prepare_corpus(config.data, tokenizers)
+    _download_weights(config.model)
+    return tokenizers, corpus
+
+
+def _download_weights(model: ModelConfig) -> None:
+    if model.checkpoint:
+        find_checkpoint(model.checkpoint, "model.checkpoint", weights=model.weights != RANDOM)
+        return
+    for half in HALF_OF.values():
+        if (name := getattr(model, half)) != RANDOM:
+            model_folder(name, f"model.{half}")

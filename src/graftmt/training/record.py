@@ -1,0 +1,113 @@
+"""What a run was started with, and which of it may differ when it resumes."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from typing import Any
+
+from graftmt.config import Config
+from graftmt.tokenization.prepare import PreparedCorpus
+from graftmt.training.hardware import Hardware
+from graftmt.training.plan import Plan
+
+# These divide a step among passes and devices, so they follow the hardware at every start.
+_DIVISION = ("train.max_batch_tokens", "train.gradient_accumulation_steps")
+_MAY_CHANGE = {
+    "length": "train.num_train_epochs train.max_steps train.early_stopping_patience",
+    "memory and speed": "train.per_device_* train.*_checkpointing* train.bf16 train.fp16 train.tf32 train.torch_* "
+    "train.use_cpu train.dataloader_* train.ddp_* train.fsdp* train.accelerator_config data.num_workers",
+    "logging": "wandb.* train.log* train.report_to train.disable_tqdm train.skip_memory_metrics train.eval_steps "
+    "train.eval_strategy train.eval_delay train.eval_on_start",
+    "saving": "train.output_dir train.save_* data.cache_dir",
+    "compared by what is read, so that files may move": "data.train data.validation data.test data.monolingual "
+    "data.columns data.encoding",
+}
+_FREE = (*_DIVISION, *" ".join(_MAY_CHANGE.values()).split())
+
+
+@dataclass(frozen=True)
+class Record:
+    """The content of `run.json`."""
+
+    run_id: str
+    settings: dict[str, Any]
+    """By dotted key, with no `auto` left."""
+    chosen: dict[str, Any]
+    """The keys that were left to us at the first start, each with the value that said so."""
+    data: dict[str, Any]
+    sets: list[str]
+    step_size: str
+    sharded: bool
+
+    def pin(self, config: Config) -> Config:
+        """`config` with this run's own values wherever it still leaves the choice to us."""
+        asked = _dotted(config)
+        for key, unset in self.chosen.items():
+            if asked.get(key) == unset:
+                section, name = key.split(".")
+                pinned = getattr(config, section).model_copy(update={name: self.settings[key]})
+                config = config.model_copy(update={section: pinned})
+        return config
+
+    def changes_since(self, earlier: "Record") -> list[str]:
+        """Each difference that would make a resumed run another run."""
+        changes = [
+            f"{key} was {_shown(before)}, and is now {_shown(now)}."
+            # A setting that only one of the two has is a Trainer key, or is new in this version.
+            for key in {**earlier.settings, **self.settings}
+            if (before := earlier.settings.get(key)) != (now := self.settings.get(key))
+            and not any(fnmatch(key, pattern) for pattern in _FREE)
+        ]
+        if self.data != earlier.data:
+            changes.append(self._data_change(earlier))
+        if self.step_size != earlier.step_size:
+            changes.append(
+                f"A step was {earlier.step_size}, and is now {self.step_size}. Keep train.tokens_per_update, or the "
+                "product of train.per_device_train_batch_size, train.gradient_accumulation_steps and the processes."
+            )
+        if self.sharded != earlier.sharded:
+            changes.append(f"It was started {'with' if earlier.sharded else 'without'} FSDP, whose checkpoints differ.")
+        return changes
+
+    def _data_change(self, earlier: "Record") -> str:
+        before, now = earlier.data["sizes"], self.data["sizes"]
+        sizes = [
+            f"{name} had {before.get(name, 0):,} pairs, and now has {now.get(name, 0):,}"
+            for name in before | now
+            if before.get(name) != now.get(name)
+        ]
+        if self.data["pairs"] == earlier.data["pairs"]:
+            return "The data differs: the text of data.monolingual, or a weight in data.train."
+        details = "; ".join(sizes) or "the text or order of data.train, data.validation or data.test, or a tokenizer"
+        return f"The data differs: {details}."
+
+
+def describe_run(run_id: str, asked: Config, plan: Plan, corpus: PreparedCorpus, hardware: Hardware) -> Record:
+    given, settings, size = _dotted(asked), _dotted(plan.config), plan.batches.size
+    held_out = {**corpus.validation, **({"test": corpus.test} if corpus.test else {})}
+    return Record(
+        run_id=run_id,
+        settings=settings,
+        chosen={
+            key: given.get(key)
+            for key, value in settings.items()
+            if given.get(key) in ("auto", None) and given.get(key) != value and key not in _DIVISION
+        },
+        data={
+            "pairs": corpus.fingerprint,
+            "mixture": getattr(plan.batches.mixture, "fingerprint", ""),
+            "weights": corpus.weights,
+            "sizes": {"train": len(corpus.train)} | {name: len(pairs) for name, pairs in held_out.items()},
+        },
+        sets=list(held_out),
+        step_size=f"{size.tokens:,} tokens" if size.tokens else f"{size.sentences:,} sentences",
+        sharded=hardware.sharded,
+    )
+
+
+def _dotted(config: Config) -> dict[str, Any]:
+    sections = config.model_dump(mode="json")
+    return {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else str(value)

@@ -199,7 +199,7 @@ def _start(config: WandbConfig, root: Path, default_name: str, options: dict[str
     return run
 
 
-def _start_online(mode: str, options: dict[str, Any]) -> Any:
+def _start_online(mode: Any, options: dict[str, Any]) -> Any:
     import wandb
 
     if not wandb.login(prompt=False):

@@ -7,7 +7,7 @@ from typing import Any
 
 from graftmt.config import Config
 from graftmt.decoding.comparison import EvaluationSet, find_evaluation_set
-from graftmt.decoding.ctranslate.conversion import probe_sentences, write_checked_model, write_quantized_model
+from graftmt.decoding.ctranslate.conversion import probe_sentences, quantize_model, write_checked_model
 from graftmt.decoding.ctranslate.engine import CTranslate2Engine, is_converted
 from graftmt.decoding.ctranslate.options import check_honoured
 from graftmt.decoding.engine import EngineOptions, Unsupported
@@ -47,7 +47,7 @@ def export_checkpoint(
         tokenizers = Tokenizers.load(checkpoint, config)
         settings = checkpoint_settings(checkpoint, tokenizers, config)
         run = run_folder_of(checkpoint)
-        split = "validation" if any(Path(file).is_dir() for file in data_files) else None
+        split = None if all(Path(file).expanduser().is_file() for file in data_files) else "validation"
         has_pairs = data_files or (run and any(file.stem != "test" for file in run.glob("data/*.jsonl")))
         validation = find_evaluation_set([(name, checkpoint)], config, data_files, split, ()) if has_pairs else None
         try:
@@ -90,7 +90,7 @@ def _write(
         return report
 
     logger.info("Measuring %s on %d sentences.", quantization, len(sources))
-    write_quantized_model(model, tokenizers, folder, quantization)
+    quantize_model(model, tokenizers, folder, quantization)
     rounded = translate_exported(sources)
     report |= {"measured": len(sources), "same_as_float32": _count_same(exact, rounded)}
     if validation:

@@ -78,12 +78,12 @@ def _ctranslate2_device(device: str, required: bool) -> str:
 
 def _convert(checkpoint: Path, tokenizers: Tokenizers, quantization: str | None, folder: Path) -> None:
     logger.info("Converting %s for CTranslate2. Later commands reuse the result.", checkpoint)
-    from graftmt.decoding.ctranslate.conversion import write_checked_model, write_quantized_model
+    from graftmt.decoding.ctranslate.conversion import quantize_model, write_checked_model
 
     model = load_model(checkpoint, tokenizers)
     write_checked_model(model, tokenizers, folder)
     if quantization:
-        write_quantized_model(model, tokenizers, folder, quantization)
+        quantize_model(model, tokenizers, folder, quantization)
 
 
 def _open_transformers(folder: Path, tokenizers: Tokenizers, settings: Settings, options: EngineOptions) -> Engine:

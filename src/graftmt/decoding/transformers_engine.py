@@ -54,8 +54,9 @@ class TransformersEngine:
     def score(self, source: list[int], ids: list[int]) -> float:
         """As `Hypothesis.score`. `generate` gives it only with every step's logits, which can take gigabytes."""
         shifted = [self.settings["decoder_start_token_id"], *ids[:-1]]
-        decoder_input_ids, labels = torch.tensor([shifted, ids], device=self.model.device)
-        logits = self.model(**self._padded([source]), decoder_input_ids=decoder_input_ids[None]).logits[0]
+        inputs, mask, labels = torch.tensor([shifted, [1] * len(ids), ids], device=self.model.device)
+        decoder = {"decoder_input_ids": inputs[None], "decoder_attention_mask": mask[None]}
+        logits = self.model(**self._padded([source]), **decoder).logits[0]
         # A forced token costs nothing.
         forced_end = "forced_eos_token_id" in self.settings and hit_cap(ids, self.settings)
         chosen = slice(int("forced_bos_token_id" in self.settings), len(ids) - forced_end)

@@ -11,16 +11,16 @@ from graftmt.corpus.languages import language_code
 from graftmt.corpus.reader import read_pairs
 from graftmt.decoding.ctranslate.engine import CTranslate2Engine
 from graftmt.decoding.ctranslate.mixed import mixed_spec
-from graftmt.decoding.ctranslate.quantization import quantize_int8, recording_norms
+from graftmt.decoding.ctranslate.quantization import quantize_int8, sample_inputs
 from graftmt.decoding.ctranslate.whole import whole_spec
 from graftmt.decoding.engine import EngineOptions, Unsupported
-from graftmt.decoding.settings import Settings, resolve_settings, within_positions
+from graftmt.decoding.settings import resolve_settings, within_positions
 from graftmt.decoding.transformers_engine import TransformersEngine
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.side import Side
 
 _CHECK_SENTENCES = 8
-_CALIBRATION_SENTENCES = 64
+_CALIBRATION_SENTENCES = 160
 _PROBE_TOKENS = 24
 # Of a translation's mean log-probability. Rounding in float32 moves it by about a hundredth of this.
 _TOLERANCE = 2e-3
@@ -29,31 +29,41 @@ _TOLERANCE = 2e-3
 def write_checked_model(model: PreTrainedModel, tokenizers: Tokenizers, folder: Path) -> None:
     """In float32. CTranslate2 then translates, and transformers must find its output just as probable."""
     _save(_spec(model, tokenizers), folder)
-    settings = _probe_settings(tokenizers)
     sources = _probe_ids(tokenizers, _CHECK_SENTENCES)
     # Faults in the handling of positions show only far from the start.
     sources.append(tokenizers.truncate_source(sources[0][:-1] * tokenizers.max_source_tokens + sources[0][-1:]))
-    reference = TransformersEngine(model, tokenizers, settings)
-    try:
-        found = CTranslate2Engine(folder, settings, EngineOptions("cpu", low_latency=True)).search(sources, scored=True)
-    except (RuntimeError, ValueError) as error:
-        raise Unsupported(f"CTranslate2 cannot run the converted model: {error}") from error
-    for source, (best,) in zip(sources, found, strict=True):
-        difference = abs(reference.score(source, best.ids) - (best.score or 0))
+    for difference in _score_differences(model, tokenizers, folder, sources):
         if not difference <= _TOLERANCE:
             raise Unsupported(f"the converted model differs from transformers by {difference:.2g} in log-probability")
 
 
-def write_quantized_model(model: PreTrainedModel, tokenizers: Tokenizers, folder: Path, quantization: str) -> None:
+def quantize_model(model: PreTrainedModel, tokenizers: Tokenizers, folder: Path, quantization: str) -> None:
+    """Replace the model that `write_checked_model` left in `folder`."""
     spec = _spec(model, tokenizers)
     if quantization == "int8":
-        with recording_norms(model) as norms:
-            engine = TransformersEngine(model, tokenizers, _probe_settings(tokenizers))
-            engine.search(_probe_ids(tokenizers, _CALIBRATION_SENTENCES))
-        quantize_int8(spec, norms)
+        sources = _probe_ids(tokenizers, _CALIBRATION_SENTENCES)
+        inputs = sample_inputs(model, spec, lambda: _score_differences(model, tokenizers, folder, sources))
+        quantize_int8(spec, inputs, has_bridge=isinstance(model, EncoderDecoderModel))
         _save(spec, folder)
     else:
         _save(spec, folder, quantization)
+
+
+def _score_differences(
+    model: PreTrainedModel, tokenizers: Tokenizers, folder: Path, sources: list[list[int]]
+) -> list[float]:
+    """The converted model translates each source, and `model` reads and scores that translation."""
+    cap = min(_PROBE_TOKENS, tokenizers.max_target_tokens)
+    settings = resolve_settings({}, tokenizers, GenerateConfig(num_beams=1, max_new_tokens=cap), {})
+    try:
+        found = CTranslate2Engine(folder, settings, EngineOptions("cpu")).search(sources, scored=True)
+    except (RuntimeError, ValueError) as error:
+        raise Unsupported(f"CTranslate2 cannot run the converted model: {error}") from error
+    reference = TransformersEngine(model, tokenizers, settings)
+    return [
+        abs(reference.score(source, best.ids) - (best.score or 0))
+        for source, (best,) in zip(sources, found, strict=True)
+    ]
 
 
 def probe_sentences(language: str | None, count: int) -> list[str]:
@@ -66,11 +76,6 @@ def probe_sentences(language: str | None, count: int) -> list[str]:
 def _probe_ids(tokenizers: Tokenizers, count: int) -> list[list[int]]:
     encoded = tokenizers.encode_sources(probe_sentences(tokenizers.source_lang, count))
     return [tokenizers.truncate_source(ids) for ids in encoded]
-
-
-def _probe_settings(tokenizers: Tokenizers) -> Settings:
-    cap = min(_PROBE_TOKENS, tokenizers.max_target_tokens)
-    return resolve_settings({}, tokenizers, GenerateConfig(num_beams=1, max_new_tokens=cap), {})
 
 
 def _spec(model: PreTrainedModel, tokenizers: Tokenizers) -> TransformerSpec:

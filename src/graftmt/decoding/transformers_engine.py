@@ -10,11 +10,13 @@ from transformers import PreTrainedModel
 from graftmt.decoding.batches import length_sorted_batches
 from graftmt.decoding.engine import Hypothesis, end_ids, hit_cap
 from graftmt.decoding.settings import Settings, to_generation_config
+from graftmt.model.weights import quietly
 from graftmt.tokenization.pair import Tokenizers
 
 # Source tokens times beams. A GPU needs wide batches to be busy; on a CPU they only wait for their slowest sentence.
 _CPU_BATCH_TOKENS = 2048
 _GPU_BATCH_TOKENS = 16384
+_CPU_BATCH_HYPOTHESES = 96
 
 
 class TransformersEngine:
@@ -88,9 +90,12 @@ class TransformersEngine:
         return found
 
     def _batches(self, sources: Sequence[list[int]], indices: Sequence[int], count: int) -> list[list[int]]:
-        default = _CPU_BATCH_TOKENS if self.device == "cpu" else _GPU_BATCH_TOKENS
-        max_tokens = self._batch_tokens or default // max(self.settings["num_beams"], count)
-        batches = length_sorted_batches([len(sources[index]) for index in indices], max_tokens, self._batch_sentences)
+        on_cpu, width = self.device == "cpu", max(self.settings["num_beams"], count)
+        max_tokens = self._batch_tokens or (_CPU_BATCH_TOKENS if on_cpu else _GPU_BATCH_TOKENS) // width
+        narrow = max(1, _CPU_BATCH_HYPOTHESES // width) if on_cpu and not self._batch_tokens else None
+        batches = length_sorted_batches(
+            [len(sources[index]) for index in indices], max_tokens, self._batch_sentences or narrow
+        )
         return [[indices[position] for position in batch] for batch in batches]
 
     def _generate(self, sources: list[list[int]], count: int, limit: int) -> list[list[list[int]]]:
@@ -120,7 +125,9 @@ class TransformersEngine:
         self.model.eval()
         self.model.generation_config = self._generation_config
         try:
-            yield
+            # GPT-2 takes its start token for padding, and warns.
+            with quietly():
+                yield
         finally:
             self.model.generation_config = own_config
             for module, training in modes.items():

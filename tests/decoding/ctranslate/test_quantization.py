@@ -48,15 +48,29 @@ def test_int8_holds_on_a_processor_without_vnni(graftmt, checkpoint_with_outlier
     assert process.stdout.splitlines() == TARGETS
 
 
+def median_change_in_score(checkpoint):
+    exact, rounded = (
+        Translator.load(checkpoint, device="cpu", quantization=kind).translate_n_best(SOURCES, 1)
+        for kind in (None, "int8")
+    )
+    differences = sorted(abs(one.score - other.score) for (one,), (other,) in zip(exact, rounded, strict=True))
+    return differences[len(differences) // 2]
+
+
 @pytest.mark.parametrize("family", ["bert", "t5", "marian", "m2m_100"])
 def test_int8_keeps_other_families_scores(tmp_path, random_checkpoint, tiny_parts, family):
     if family == "bert":
         checkpoint = random_checkpoint(encoder=tiny_parts.encoder, decoder=tiny_decoder(tmp_path / "d", family))
     else:
         checkpoint = random_checkpoint(checkpoint=tiny_seq2seq(tmp_path / "whole", family))
-    exact, rounded = (
-        Translator.load(checkpoint, device="cpu", quantization=kind).translate_n_best(SOURCES, 1)
-        for kind in (None, "int8")
-    )
-    differences = sorted(abs(one.score - other.score) for (one,), (other,) in zip(exact, rounded, strict=True))
-    assert 0 < differences[len(differences) // 2] < 0.05
+    assert 0 < median_change_in_score(checkpoint) < 0.05
+
+
+def test_int8_takes_a_bridge_that_is_switched_off_in_some_layers(toy_checkpoint, tmp_path):
+    tokenizers = Tokenizers.load(toy_checkpoint)
+    model = load_model(toy_checkpoint, tokenizers)
+    for parameter in model.decoder.transformer.h[0].crossattention.c_proj.parameters():
+        torch.nn.init.zeros_(parameter)
+    model.generation_config.max_new_tokens = 10
+    save_checkpoint(model, tokenizers, tmp_path)
+    assert 0 < median_change_in_score(tmp_path) < 0.05

@@ -1,5 +1,6 @@
 """YAML files and command-line overrides, merged into one `EasyDict`."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -55,7 +56,7 @@ def load_args(name: str | None, overrides: Sequence[str] = ()) -> EasyDict:
 
 def find_config(name: str) -> Path:
     """A path, else the name of a shipped config."""
-    if (path := Path(name).expanduser()).is_file():
+    if (path := Path(os.path.expanduser(name))).is_file():  # noqa: PTH111
         return path
     shipped = {file.relative_to(SHIPPED_CONFIGS).as_posix(): file for file in sorted(SHIPPED_CONFIGS.rglob("*.yaml"))}
     for relative, file in shipped.items():
@@ -71,7 +72,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except yaml.reader.ReaderError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {error}") from None
+        hint = "Write `key: value` lines, indented with plain spaces: no tabs, no-break spaces or ``` fences."
+        raise UserError(f"{path} is not valid YAML: {error}\n{hint}") from None
     if not isinstance(content, dict | None):
         raise UserError(f"{path} should hold sections of settings, such as `data:`.")
     # A section whose every line is commented out reads as None.
@@ -122,10 +124,8 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _parse_value(key: str, text: str) -> Any:
-    if text.startswith(("[", "{", "'", '"')):
-        # Tokens such as [CLS] are text, though YAML would read a list.
-        if re.fullmatch(r"\[[A-Z]+\]", text):
-            return text
+    # A token such as [CLS] and a file named "[draft] a.csv" are text, though YAML would take them for lists.
+    if text.startswith(("[", "{", "'", '"')) and not re.fullmatch(r"\[[A-Z]+\]|\[[^]]*\].*[^]\s]", text):
         try:
             return yaml.load(text, _Loader)
         except yaml.YAMLError as error:

@@ -1,6 +1,6 @@
 """The `model` section."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -57,14 +57,16 @@ class ModelConfig(Section):
     """Run the Python code that a tokenizer ships, once, to convert it. A model's own code is never run."""
     bridge: Literal["fitted", "random"] = "fitted"
     """How the new cross-attention starts."""
-    dropout: Auto | float | None = Field(default="auto")
-    """Dropout in both halves; None keeps each checkpoint's own."""
+    dropout: Auto | Annotated[float, Field(ge=0, lt=1)] | None = "auto"
+    """Dropout on the residual stream of both halves; None keeps each checkpoint's own."""
     freeze_embeddings: Auto | bool = "auto"
     """Keep both pretrained token embedding tables fixed."""
+    encoder_layers: Auto | PositiveInt | None = "auto"
+    """How many of the encoder's layers are kept, from the lowest. None keeps all."""
     frozen_encoder_layers: Auto | NonNegativeInt = "auto"
     """How many of the encoder's lowest layers stay fixed."""
     frozen_decoder_layers: Auto | NonNegativeInt = "auto"
-    """How many of the decoder's lowest layers stay fixed; their cross-attention still trains."""
+    """How many of the decoder's lowest layers stay fixed. Those in its lowest third do not read the source."""
 
     @model_validator(mode="after")
     def _settings_apply(self) -> Self:

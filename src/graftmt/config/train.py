@@ -1,8 +1,8 @@
 """The `train` section."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from graftmt.config.section import Auto, Section
 
@@ -32,6 +32,10 @@ class TrainConfig(Section):
     """The peak learning rate of weights that were never pretrained."""
     restricted_softmax: Auto | bool = "auto"
     """Take the training softmax over the corpus's tokens only. Decoding always uses every token."""
+    joined_share: Auto | Annotated[float, Field(ge=0, le=1)] = "auto"
+    """The share of pairs that each epoch joins into examples of two or three sentences."""
+    copies_per_pair: Auto | PositiveFloat = "auto"
+    """Noisy copies of `data.monolingual` in an epoch, for each real pair."""
     metrics: list[str] = ["bleu", "chrf"]  # noqa: RUF012
     """What is scored: bleu, chrf, ter or rouge."""
     metric_for_best_model: str | None = None

@@ -66,6 +66,14 @@ def check_model(model: ModelConfig) -> None:
             )
 
 
+def depth_of(name: str, half: str) -> int:
+    """A pretrained half's layers, from its config alone."""
+    with quietly():
+        return AutoConfig.from_pretrained(
+            tokenizer_folder(name, f"model.{half}"), trust_remote_code=False
+        ).num_hidden_layers
+
+
 def build_model(config: Config, tokenizers: Tokenizers) -> Assembled:
     check_model(config.model)
     assembled = (_from_checkpoint if config.model.checkpoint else _from_halves)(config.model, tokenizers)

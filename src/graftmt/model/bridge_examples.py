@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
@@ -17,9 +18,6 @@ BATCH_TOKENS = 2048
 # A source token that explains less than this much of its sentence gets a short vector rather than a noisy one.
 MIN_ALIGNED_MASS = 0.5
 WORDS_PER_LINE = 4
-# An encoder that spells the target language out, or has no tokens for it, has not learnt it.
-MAX_UNKNOWN_RATE = 0.02
-MAX_TOKEN_RATIO = 2.0
 
 
 class Lesson(NamedTuple):
@@ -31,8 +29,19 @@ class Lesson(NamedTuple):
     """(positions, decoder width)"""
 
 
+class TokenVectors:
+    """The decoder's output embeddings less their mean, at unit length: what attention should deliver for a token."""
+
+    def __init__(self, decoder: PreTrainedModel) -> None:
+        self._embeddings = decoder.get_output_embeddings().weight.detach().cpu()
+        self._mean = self._embeddings.mean(0)
+
+    def __getitem__(self, ids: Sequence[int] | torch.Tensor) -> torch.Tensor:
+        return functional.normalize(self._embeddings[torch.as_tensor(ids, dtype=torch.long)] - self._mean, dim=1)
+
+
 def aligned_lessons(
-    sources: Sequence[list[int]], labels: Sequence[list[int]], tokenizers: Tokenizers, vectors: torch.Tensor
+    sources: Sequence[list[int]], labels: Sequence[list[int]], tokenizers: Tokenizers, vectors: TokenVectors
 ) -> Iterator[Lesson]:
     """Each source token maps to the mean of the target tokens that it translates. This works for any encoder."""
     controls = set(tokenizers.source_side.controls.values())
@@ -45,7 +54,7 @@ def aligned_lessons(
         )
 
 
-def read_lessons(texts: Sequence[str], tokenizers: Tokenizers, vectors: torch.Tensor) -> Iterator[Lesson]:
+def read_lessons(texts: Sequence[str], tokenizers: Tokenizers, vectors: TokenVectors) -> Iterator[Lesson]:
     """The encoder reads target text, and each token maps to the decoder's token for its last character.
 
     A multilingual encoder carries this over to the source language, even for words that the corpus lacks.
@@ -63,45 +72,34 @@ def read_lessons(texts: Sequence[str], tokenizers: Tokenizers, vectors: torch.Te
         yield Lesson(source.ids, list(covering), vectors[[target_ids[token] for token in covering.values()]])
 
 
-def can_read(tokenizers: Tokenizers, targets: Sequence[str]) -> bool:
-    source_side = tokenizers.source_side
-    as_source = [id_ for ids in source_side.encode(targets, framed=False) for id_ in ids]
-    as_target = sum(map(len, tokenizers.target_side.encode(targets, framed=False)))
-    unknown = as_source.count(source_side.role_id("unk_token") or 0) if "unk_token" in source_side.roles else 0
-    return unknown <= MAX_UNKNOWN_RATE * len(as_source) and len(as_source) <= MAX_TOKEN_RATIO * as_target
-
-
-def word_lines(tokenizers: Tokenizers, targets: Sequence[str], count: int, rng: random.Random) -> list[str]:
-    """The first `count` whole words of the decoder's vocabulary, which lists common ones first, a few to a line."""
+def spelt_alike(tokenizers: Tokenizers, targets: Sequence[str]) -> dict[int, str]:
+    """The decoder's tokens that the targets' characters can spell. A multilingual vocabulary has many more."""
     side = tokenizers.target_side
-    # A multilingual vocabulary holds words of many scripts, and only the target's matter.
-    letters = {letter for text in targets for letter in text.lower() + text.upper() if letter.isalpha()}
-    words: list[str] = []
-    for start in range(0, side.size, 4096):
-        ids = range(start, min(start + 4096, side.size))
-        spelt = [word.strip() for word in side.decode([[id_] for id_ in ids])]
-        kept = {
-            word_id: word
-            for word_id, word in zip(ids, spelt, strict=True)
-            if len(word.encode()) > 2 and letters >= set(word)
-        }
-        encoded = side.encode(list(kept.values()), framed=False)
-        words += [word for (word_id, word), again in zip(kept.items(), encoded, strict=True) if again == [word_id]]
-        if len(words) >= count:
-            break
-    words = rng.sample(words[:count], min(count, len(words)))
+    text = "".join(targets)
+    characters = set(text.lower() + text.upper())
+    spellings = (spelling.strip() for spelling in side.decode([[id_] for id_ in range(side.size)]))
+    return {id_: spelling for id_, spelling in enumerate(spellings) if characters.issuperset(spelling)}
+
+
+def word_lines(tokenizers: Tokenizers, spellings: dict[int, str], count: int, rng: random.Random) -> list[str]:
+    """The first `count` whole words of the decoder's vocabulary, which lists common ones first, a few to a line."""
+    long_enough = {id_: word for id_, word in spellings.items() if word.isalpha() and len(word.encode()) > 2}
+    encoded = tokenizers.target_side.encode(list(long_enough.values()), framed=False)
+    words = [word for (id_, word), again in zip(long_enough.items(), encoded, strict=True) if again == [id_]][:count]
+    rng.shuffle(words)
     return [" ".join(words[start : start + WORDS_PER_LINE]) for start in range(0, len(words), WORDS_PER_LINE)]
 
 
 def encoder_examples(
-    encoder: PreTrainedModel, lessons: Sequence[Lesson], pad_id: int
+    encoder: PreTrainedModel, lessons: Sequence[Lesson], pad_id: int, autocast: torch.autocast
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     """Batches of (examples, encoder width) states with their (examples, decoder width) vectors."""
     lengths = np.array([len(lesson.input_ids) for lesson in lessons])
     for bucket in length_buckets(lengths, np.zeros_like(lengths), BATCH_TOKENS):
         batch = [lessons[index] for index in bucket]
         input_ids, mask = padded([lesson.input_ids for lesson in batch], pad_id, encoder.device)
-        states = encoder(input_ids=input_ids, attention_mask=mask.long()).last_hidden_state
+        with autocast:
+            states = encoder(input_ids=input_ids, attention_mask=mask.long()).last_hidden_state
         rows = [row for row, lesson in enumerate(batch) for _ in lesson.positions]
         columns = [position for lesson in batch for position in lesson.positions]
         yield states[rows, columns].float().cpu(), torch.cat([lesson.vectors for lesson in batch])

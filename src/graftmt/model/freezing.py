@@ -1,17 +1,29 @@
-"""Which weights train, and with how much dropout."""
+"""Which layers are kept, which of them train, and with how much dropout."""
 
 from collections.abc import Sequence
 from itertools import takewhile
 
 import torch
 from torch import nn
-from transformers import PreTrainedModel
+from transformers import EncoderDecoderModel, PreTrainedModel
 from transformers.activations import NewGELUActivation
 
 from graftmt.config import ModelConfig
 from graftmt.errors import UserError
 from graftmt.model.assembly import Assembled
-from graftmt.model.families import halves_of, layers_of
+from graftmt.model.families import CrossAttention, cross_attention_of, halves_of, layers_of
+
+
+def keep_encoder_layers(model: PreTrainedModel, count: int) -> None:
+    """An encoder's top layers serve its own training task. Those below know more about each word."""
+    encoder, _ = halves_of(model)
+    layers = layers_of(encoder)
+    if count > len(layers) or not isinstance(model, EncoderDecoderModel):
+        raise UserError(
+            f"model.encoder_layers is {count}, but it can only shorten a grafted encoder of {len(layers)} layers."
+        )
+    del layers[count:]
+    encoder.config.num_hidden_layers = count
 
 
 def freeze(assembled: Assembled, settings: ModelConfig) -> set[str]:
@@ -29,6 +41,12 @@ def freeze(assembled: Assembled, settings: ModelConfig) -> set[str]:
         for parameter in _lowest(half, getattr(settings, f"frozen_{role}_layers"), role):
             if parameter not in new and parameter not in tables:
                 parameter.requires_grad_(False)
+    if assembled.needs_bridge:
+        layers = layers_of(decoder)
+        for layer, attention in zip(
+            layers[: min(settings.frozen_decoder_layers, len(layers) // 3)], cross_attention_of(decoder), strict=False
+        ):
+            _silence(layer, attention)
     if settings.freeze_embeddings:
         for table, new_rows in tables.items():
             if new_rows:
@@ -49,8 +67,17 @@ def _lowest(half: PreTrainedModel, count: int, role: str) -> list[nn.Parameter]:
     if not count:
         return []
     in_layers = set(layers.parameters())
-    below = takewhile(lambda parameter: parameter not in in_layers, half.parameters())
+    below = takewhile(lambda parameter: parameter not in in_layers, half.base_model.parameters())
     return [*below, *(parameter for name, parameter in layers[:count].named_parameters() if "cross" not in name)]
+
+
+def _silence(layer: nn.Module, attention: CrossAttention) -> None:
+    """The lowest layers gain little from the source, and without it the backward pass can stop above them."""
+    layer.requires_grad_(False)
+    attention.output.weight.zero_()
+    attention.output.bias.zero_()
+    *_, inner = (part for part in layer.get_submodule("crossattention").modules() if hasattr(part, "scaling"))
+    inner.register_forward_hook(lambda module, inputs, outputs: (outputs[0].detach(), *outputs[1:]))
 
 
 def _train_only_rows(table: nn.Parameter, rows: Sequence[int]) -> None:

@@ -32,6 +32,14 @@ def check_tokenizers(tokenizers: Tokenizers, sources: Sequence[str], targets: Se
     _check_restores(tokenizers.target_side, targets)
 
 
+def can_read_target(tokenizers: Tokenizers, targets: Sequence[str]) -> bool:
+    """An encoder that has no tokens for the target language, or spells it out letter by letter, has not learnt it."""
+    as_source = [id_ for ids in tokenizers.source_side.encode(targets, framed=False) for id_ in ids]
+    as_target = sum(map(len, tokenizers.target_side.encode(targets, framed=False)))
+    unknown_id = tokenizers.source_side.role_id("unk_token")
+    return sum(id_ == unknown_id for id_ in as_source) <= 0.02 * len(as_source) and len(as_source) <= 2 * as_target
+
+
 def length_limit(tokens: int, asked: bool, side: str, half: str, half_config: dict[str, Any]) -> int:
     """`tokens`, if the half has that many positions. A default that is too long is lowered."""
     model_type = half_config.get("model_type")

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graftmt.config import Config, TrainConfig
+from graftmt.config import Config, ModelConfig, TrainConfig
+from graftmt.config.model import RANDOM
+from graftmt.config.section import SectionT
 from graftmt.errors import UserError
+from graftmt.model.assembly import depth_of
 from graftmt.training.batching import UpdateSize
 from graftmt.training.hardware import Hardware
 
@@ -16,33 +19,66 @@ CPU_BATCH_TOKENS = 4096
 GPU_BATCH_TOKENS_PER_GB = 400
 SENTENCES_PER_BATCH = 32
 
-OPTIMISER = {"warmup_steps": 0.08, "adam_beta2": 0.98}
 
-
-def resolve_defaults(config: Config, pairs: int, hardware: Hardware, *, new_bridge: bool) -> Config:
+def resolve_defaults(config: Config, pairs: int, hardware: Hardware) -> Config:
     """`config` with no `auto` left in `model` and `train`."""
-    large = pairs >= LARGE_CORPUS
-    model = {
-        "dropout": 0.1,
-        "freeze_embeddings": not large,
+    model = _fill(config.model, _model_defaults(config.model, pairs))
+    new_graft = not model.checkpoint
+    # Nothing but long training can teach weights that start at random.
+    quick = new_graft and model.bridge == "fitted" and model.decoder != RANDOM and pairs < LARGE_CORPUS
+    translating = config.data.source_lang != config.data.target_lang
+    train = _fill(
+        config.train,
+        {
+            "num_train_epochs": _epochs(pairs, hardware),
+            "learning_rate": 1e-4,
+            "bridge_learning_rate": 5e-4,
+            "restricted_softmax": new_graft and model.decoder != RANDOM and pairs < LARGE_CORPUS,
+            "joined_share": 0.3 if new_graft and translating and pairs < LARGE_CORPUS else 0.0,
+            "copies_per_pair": 0.3,
+            "eval_samples": 1000 if hardware.is_cuda else 200,
+        },
+    )
+    trainer_keys = {
+        "warmup_steps": 0.08,
+        # A fitted bridge moves fast in its few hundred steps, and old gradients hold it back.
+        "adam_beta1": 0.8 if quick else 0.9,
+        "adam_beta2": 0.98,
+        "label_smoothing_factor": 0.1 if pairs >= LARGE_CORPUS else 0.0,
+    }
+    train = train.model_copy(update=trainer_keys | train.trainer_keys | _batch_sizes(train, pairs, hardware))
+    return config.model_copy(update={"model": model, "train": train})
+
+
+def _fill(section: SectionT, defaults: dict[str, Any]) -> SectionT:
+    return section.model_copy(update={key: value for key, value in defaults.items() if getattr(section, key) == "auto"})
+
+
+def _model_defaults(model: ModelConfig, pairs: int) -> dict[str, Any]:
+    small = pairs < LARGE_CORPUS
+    defaults = {
+        "dropout": None if model.checkpoint else 0.1,
+        "freeze_embeddings": small,
+        "encoder_layers": None,
         "frozen_encoder_layers": 0,
         "frozen_decoder_layers": 0,
     }
-    train = {
-        "num_train_epochs": 3.0,
-        "learning_rate": 1e-4,
-        "bridge_learning_rate": 5e-4,
-        "restricted_softmax": not large and new_bridge,
-        "eval_samples": 1000 if hardware.is_cuda else 200,
+    if not small or model.checkpoint:
+        return defaults
+    assert model.encoder and model.decoder
+    depth = depth_of(model.encoder, "encoder")
+    kept = math.ceil(depth * 3 / 4) if model.encoder_layers == "auto" else model.encoder_layers or depth
+    return defaults | {
+        "encoder_layers": kept,
+        "frozen_encoder_layers": kept * 5 // 9,
+        "frozen_decoder_layers": 0 if model.decoder == RANDOM else depth_of(model.decoder, "decoder") // 3,
     }
-    trainer_keys = {**OPTIMISER, "label_smoothing_factor": 0.1 if large else 0.0}
-    update = {key: value for key, value in train.items() if getattr(config.train, key) == "auto"}
-    update |= {key: value for key, value in trainer_keys.items() if key not in config.train.trainer_keys}
-    update |= _batch_sizes(config.train, pairs, hardware)
-    model = {key: value for key, value in model.items() if getattr(config.model, key) == "auto"}
-    return config.model_copy(
-        update={"model": config.model.model_copy(update=model), "train": config.train.model_copy(update=update)}
-    )
+
+
+def _epochs(pairs: int, hardware: Hardware) -> float:
+    if hardware.is_cuda:
+        return 5.0
+    return float(np.clip(round(4 * (7000 / pairs) ** 0.3), 1, 5))
 
 
 def with_intervals(config: Config, steps: int, *, validated: bool) -> Config:

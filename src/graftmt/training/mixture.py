@@ -1,21 +1,33 @@
-"""What an epoch is made of."""
+"""What an epoch is made of: each corpus by its weight, some short pairs joined into long ones, and noisy copies."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Dataset
 
+from graftmt.tokenization.monolingual import Monolingual
+from graftmt.tokenization.pair import Tokenizers
+from graftmt.training.noise import function_words, scramble
+
 Example = dict[str, list[int]]
 """`input_ids` and `labels`."""
+
+NONE = -1
+MOST_JOINED = 3
+_FUNCTION_WORD_SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
 class Draw:
     """An epoch's examples, shuffled, before any token is read."""
 
+    seed: str
     rows: np.ndarray
+    """(examples, MOST_JOINED): the pairs that each is made of, then NONE. Monolingual rows follow the last pair's."""
     source_lengths: np.ndarray
     target_lengths: np.ndarray
     pair_counts: np.ndarray
@@ -25,29 +37,93 @@ class Draw:
 
 
 class Mixture:
-    def __init__(self, pairs: Dataset, weights: Sequence[float] = (1.0,)) -> None:
+    def __init__(
+        self,
+        pairs: Dataset,
+        tokenizers: Tokenizers,
+        weights: Sequence[float] = (1.0,),
+        joined_share: float = 0.0,
+        monolingual: Monolingual | None = None,
+        copies_per_pair: float = 0.0,
+    ) -> None:
+        self._pairs = pairs.select_columns(["input_ids", "labels"])
+        self._tokenizers, self._joined_share = tokenizers, joined_share
+        self._frames = {"input_ids": tokenizers.source_side.frame, "labels": tokenizers.target_side.frame}
+        self._monolingual = monolingual
+        self.fingerprint = monolingual.fingerprint if monolingual else ""
+
         columns = pairs.with_format("arrow")[:]
-        self._ids = pairs.select_columns(["input_ids", "labels"])
-        self._labels = columns["labels"]
-        self._source_lengths = columns["source_length"].to_numpy().astype(np.int64)
-        self._target_lengths = columns["target_length"].to_numpy().astype(np.int64)
-        corpus = columns["corpus"].to_numpy()
-        self._corpora = [(np.flatnonzero(corpus == index), weight) for index, weight in enumerate(weights)]
+        corpus, *self._lengths = (columns[key].to_numpy() for key in ("corpus", "source_length", "target_length"))
+        corpora = ((np.flatnonzero(corpus == index), weight) for index, weight in enumerate(weights))
+        self._counts = [(rows, max(round(weight * len(rows)), 1)) for rows, weight in corpora if len(rows)]
+        self.pairs_per_epoch = sum(count for _, count in self._counts)
+        if monolingual:
+            rows = len(pairs) + np.arange(len(monolingual.texts))
+            self._counts.append((rows, round(copies_per_pair * self.pairs_per_epoch)))
+            extra = monolingual.source_lengths, pc.list_value_length(monolingual.labels).to_numpy()
+            self._lengths = [np.concatenate(side) for side in zip(self._lengths, extra, strict=True)]
+            self._droppable = function_words(monolingual.texts[:_FUNCTION_WORD_SAMPLE].to_pylist())
 
     def draw(self, seed: int, epoch: int) -> Draw:
-        rows = np.concatenate([cycle(rows, weight, seed, epoch) for rows, weight in self._corpora if len(rows)])
-        rows = np.random.default_rng([seed, epoch, 1]).permutation(rows)
-        return Draw(rows, self._source_lengths[rows], self._target_lengths[rows], np.ones(len(rows), np.int64))
+        rng = np.random.default_rng([seed, epoch, 1])
+        # Each epoch goes on through a corpus from where the last one stopped, so that no row is left out for long.
+        drawn = [
+            np.random.default_rng(seed).permutation(rows)[np.arange(epoch * count, (epoch + 1) * count) % len(rows)]
+            for rows, count in self._counts
+        ]
+        rows = self._join(rng.permutation(np.concatenate(drawn)))
+        rows = rows[rng.permutation(len(rows))]
+        used = rows != NONE
+        source_lengths, target_lengths = (
+            (lengths[rows] * used).sum(1) - (used.sum(1) - 1) * sum(map(len, frame))
+            for lengths, frame in zip(self._lengths, self._frames.values(), strict=True)
+        )
+        return Draw(f"{seed}-{epoch}", rows, source_lengths, target_lengths, (used & (rows < len(self._pairs))).sum(1))
 
     def examples(self, draw: Draw, indices: np.ndarray) -> list[Example]:
-        return self._ids.__getitems__(draw.rows[indices].tolist())
+        rows = draw.rows[indices]
+        real = rows[(rows != NONE) & (rows < len(self._pairs))]
+        pairs = iter(self._pairs.__getitems__(real.tolist()) if len(real) else [])
+        return [
+            self._copy(parts[0] - len(self._pairs), random.Random(f"{draw.seed}-{index}"))
+            if parts[0] >= len(self._pairs)
+            else self._as_one([next(pairs) for row in parts if row != NONE])
+            for index, parts in zip(indices, rows, strict=True)
+        ]
 
     def target_vocabulary(self) -> np.ndarray:
         """Every token that can be a label."""
-        return np.unique(np.concatenate([pc.unique(chunk.flatten()).to_numpy() for chunk in self._labels.chunks]))
+        chunks: list[pa.ListArray] = self._pairs.with_format("arrow")[:]["labels"].chunks
+        chunks += [self._monolingual.labels] if self._monolingual else []
+        return np.unique(np.concatenate([pc.unique(chunk.flatten()).to_numpy() for chunk in chunks]))
 
+    def _join(self, rows: np.ndarray) -> np.ndarray:
+        """Short pairs in twos and threes teach the model to go on until the source is used up."""
+        limits = self._tokenizers.max_source_tokens, self._tokenizers.max_target_tokens
+        short = rows < len(self._pairs)
+        for lengths, limit in zip(self._lengths, limits, strict=True):
+            short &= lengths[rows] * MOST_JOINED <= limit
+        # Five pairs make one example of two and one of three.
+        count = int(min(self._joined_share * self.pairs_per_epoch, short.sum())) // 5
+        chosen = np.flatnonzero(short)[: 5 * count]
+        groups = np.delete(rows, chosen)[:, None], *np.split(rows[chosen].reshape(count, 5), [2], axis=1)
+        return np.concatenate(
+            [np.pad(group, ((0, 0), (0, MOST_JOINED - group.shape[1])), constant_values=NONE) for group in groups]
+        )
 
-def cycle(rows: np.ndarray, share: float, seed: int, epoch: int) -> np.ndarray:
-    """`share` times as many rows, each epoch going on from the last, so that none is left out for long."""
-    count = max(round(share * len(rows)), 1)
-    return np.random.default_rng(seed).permutation(rows)[np.arange(epoch * count, (epoch + 1) * count) % len(rows)]
+    def _as_one(self, parts: list[Example]) -> Example:
+        """Their text end to end, inside one set of control tokens."""
+        if len(parts) == 1:
+            return parts[0]
+        return {
+            key: [*before, *(id_ for part in parts for id_ in part[key][len(before) : -len(after) or None]), *after]
+            for key, (before, after) in self._frames.items()
+        }
+
+    def _copy(self, row: int, rng: random.Random) -> Example:
+        assert self._monolingual
+        source = self._tokenizers.encode_sources([scramble(self._monolingual.texts[row].as_py(), self._droppable, rng)])
+        return {
+            "input_ids": self._tokenizers.truncate_source(source[0]),
+            "labels": self._monolingual.labels[row].as_py(),
+        }

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 from graftmt.config import Config
+from graftmt.tokenization.monolingual import load_monolingual
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.batching import Batches
@@ -24,11 +25,20 @@ class Plan:
 
 
 def plan_run(config: Config, corpus: PreparedCorpus, tokenizers: Tokenizers, hardware: Hardware) -> Plan:
-    config = resolve_defaults(config, len(corpus.train), hardware, new_bridge=not config.model.checkpoint)
+    held_out = [*corpus.validation.values(), *([corpus.test] if corpus.test else [])]
+    monolingual = load_monolingual(config.data, tokenizers, held_out)
+    config = resolve_defaults(config, len(corpus.train), hardware)
     train, keys = config.train, config.train.trainer_keys
     assert isinstance(train.gradient_accumulation_steps, int) and isinstance(train.num_train_epochs, float)
     batches = Batches(
-        Mixture(corpus.train, corpus.weights),
+        Mixture(
+            corpus.train,
+            tokenizers,
+            corpus.weights,
+            float(train.joined_share),
+            monolingual,
+            float(train.copies_per_pair),
+        ),
         update_size(train, hardware.processes),
         train.seed if keys.get("data_seed") is None else keys["data_seed"],
         train.gradient_accumulation_steps,
@@ -55,6 +65,9 @@ def _describe(plan: Plan, hardware: Hardware) -> str:
         "Step": f"{size.tokens or size.sentences:,} {'tokens' if size.tokens else 'sentences'}, "
         f"accumulation {train.gradient_accumulation_steps}",
         "Rates": f"{train.learning_rate:g} for pretrained weights, {train.bridge_learning_rate:g} for new ones",
+        "Epoch": f"{plan.batches.mixture.pairs_per_epoch:,} pairs, {train.joined_share:.0%} of them joined"
+        + f", and {train.copies_per_pair:g} noisy copies for each" * bool(plan.config.data.monolingual),
+        "Encoder": f"its lowest {model.encoder_layers} layers" if model.encoder_layers else "every layer",
         "Frozen": f"{'embeddings, ' * bool(model.freeze_embeddings)}{model.frozen_encoder_layers} encoder layers, "
         f"{model.frozen_decoder_layers} decoder layers",
         "Softmax": "the corpus's tokens" if train.restricted_softmax else "every token",

@@ -52,7 +52,6 @@ class Record:
         """Each difference that would make a resumed run another run."""
         changes = [
             f"{key} was {_shown(before)}, and is now {_shown(now)}."
-            # A setting that only one of the two has is a Trainer key, or is new in this version.
             for key in {**earlier.settings, **self.settings}
             if (before := earlier.settings.get(key)) != (now := self.settings.get(key))
             and not any(fnmatch(key, pattern) for pattern in _FREE)
@@ -94,7 +93,7 @@ def describe_run(run_id: str, asked: Config, plan: Plan, corpus: PreparedCorpus,
         },
         data={
             "pairs": corpus.fingerprint,
-            "mixture": getattr(plan.batches.mixture, "fingerprint", ""),
+            "mixture": plan.batches.mixture.fingerprint,
             "weights": corpus.weights,
             "sizes": {"train": len(corpus.train)} | {name: len(pairs) for name, pairs in held_out.items()},
         },

@@ -11,13 +11,13 @@ from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, Tra
 from graftmt.decoding.settings import apply_generation_settings
 from graftmt.model.assembly import build_model
 from graftmt.model.bridge import fit_bridge
-from graftmt.model.freezing import freeze, fuse_activations, set_dropout
+from graftmt.model.checkpoints import load_model
+from graftmt.model.freezing import freeze, fuse_activations, keep_encoder_layers, set_dropout
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.arguments import training_arguments
 from graftmt.training.hardware import Hardware
 from graftmt.training.plan import Plan
-from graftmt.training.restoring import restore_weights
 from graftmt.training.sharding import shard
 from graftmt.training.stopwatch import Stopwatch
 from graftmt.training.trainer import GraftTrainer
@@ -43,10 +43,13 @@ def build_trainer(
     fuse_activations(model)
     if isinstance(config.model.dropout, float):
         set_dropout(model, config.model.dropout)
+    if isinstance(config.model.encoder_layers, int):
+        keep_encoder_layers(model, config.model.encoder_layers)
     new_parameters = freeze(assembled, config.model)
 
     if resume_from:
-        restore_weights(model, resume_from)
+        # The Trainer loads them too, but skips any that transformers saves under an older name, such as `gamma`.
+        model.load_state_dict(load_model(resume_from).state_dict())
 
     stopwatch = Stopwatch(plan.batches)
     if assembled.needs_bridge and config.model.bridge == "fitted" and not resume_from:
@@ -82,8 +85,8 @@ def _fit_once(
     """The main process fits the bridge, and sends it to the others."""
     if hardware.rank == 0:
         run_tokens = plan.steps * plan.batches.mean_tokens_per_update
-        with torch.autocast(hardware.device.type, hardware.dtype, enabled=hardware.dtype == torch.bfloat16):
-            fit_bridge(model.to(hardware.device), tokenizers, corpus.train, run_tokens, plan.config.train.seed)
+        seed = plan.config.train.seed
+        fit_bridge(model.to(hardware.device), tokenizers, corpus.train, run_tokens, seed, hardware.dtype)
     if hardware.processes > 1:
         for name in sorted(fitted):
             weights = model.get_parameter(name).data

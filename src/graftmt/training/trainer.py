@@ -1,11 +1,13 @@
 """`Seq2SeqTrainer`, extended through its public methods."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import PreTrainedModel, Seq2SeqTrainer, Seq2SeqTrainingArguments, TrainerCallback
 
 from graftmt.tokenization.pair import Tokenizers
@@ -84,7 +86,9 @@ class GraftTrainer(Seq2SeqTrainer):
         return super().create_optimizer(model)
 
     def training_step(self, model: PreTrainedModel, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Any:
-        with self._frozen_weights.swapped_in():
+        # On a CPU, the fused attention kernel's backward pass is ten times slower in bf16 than the plain one's.
+        slow_kernel = self.args.device.type == "cpu" and self.args.bf16
+        with self._frozen_weights.swapped_in(), sdpa_kernel(SDPBackend.MATH) if slow_kernel else nullcontext():
             return super().training_step(model, inputs, num_items_in_batch)
 
     def compute_loss(

@@ -46,8 +46,10 @@ class Hypothesis(NamedTuple):
 
 class Engine(Protocol):
     name: str
-    device: str
     settings: Settings
+
+    @property
+    def device(self) -> str: ...
 
     def search(self, sources: Sequence[list[int]], count: int = 1, scored: bool = False) -> list[list[Hypothesis]]:
         """The `count` best hypotheses for each source, best first."""

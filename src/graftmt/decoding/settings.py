@@ -82,7 +82,7 @@ def resolve_settings(
         "pad_token_id": tokenizers.pad_id,
         "forced_bos_token_id": tokenizers.forced_bos_id,
     }
-    settings = defaults | _with_one_cap(inherited) | special_ids | {"use_cache": True} | given
+    settings: Settings = defaults | _with_one_cap(inherited) | special_ids | {"use_cache": True} | given
 
     cap = settings["max_new_tokens"]
     settings["max_new_tokens"] = room = within_positions(cap, "decoder", model_config)

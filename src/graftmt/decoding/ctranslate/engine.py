@@ -53,7 +53,7 @@ class CTranslate2Engine:
     def search(self, sources: Sequence[list[int]], count: int = 1, scored: bool = False) -> list[list[Hypothesis]]:
         options = translation_options(self.settings, self._target_tokens)
         forced = self.settings.get("forced_bos_token_id")
-        pending = {}
+        pending: dict[int, ctranslate2.AsyncTranslationResult] = {}
         for batch in self._batches([len(source) for source in sources]):
             results = self._model.translate_batch(
                 [[self._source_tokens[token] for token in sources[index]] for index in batch],

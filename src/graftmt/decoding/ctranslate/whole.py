@@ -7,6 +7,7 @@ from ctranslate2.specs import TransformerSpec
 from transformers import PreTrainedModel
 
 from graftmt.decoding.engine import Unsupported
+from graftmt.model.weights import quietly
 from graftmt.tokenization.pair import Tokenizers
 
 # The converter reads these from the config, where transformers no longer puts them.
@@ -29,7 +30,8 @@ class _LoadedModelConverter(TransformersConverter):
         return self._tokenizers.target
 
     def spec(self) -> TransformerSpec:
-        return self._load()
+        with quietly():
+            return self._load()
 
 
 def whole_spec(model: PreTrainedModel, tokenizers: Tokenizers) -> TransformerSpec:

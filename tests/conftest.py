@@ -11,7 +11,7 @@ os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", TOKENIZER
 # Tiny models gain nothing from threads, and test workers would fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-pytest_plugins = ["tests.support.fixtures"]
+pytest_plugins = ["tests.support.fixtures", "tests.support.runs"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
 from transformers import TrainerCallback
 
 from graftmt.cli.main import main
+from graftmt.model.checkpoints import load_model
 from graftmt.training import run
 
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -166,5 +166,5 @@ def snapshot(folder):
 def assert_same_weights(one, other, tolerance=0.0):
     """Of the last checkpoints and of the best models of two runs."""
     for name in (f"checkpoint-{saved_steps(one)[-1]}", "final"):
-        weights = [load_file(Path(folder, name, "model.safetensors")) for folder in (one, other)]
+        weights = [load_model(Path(folder, name)).state_dict() for folder in (one, other)]
         torch.testing.assert_close(*weights, rtol=0, atol=tolerance)

@@ -22,7 +22,6 @@ from tests.support.jobs import (
     saved_steps,
     send,
     snapshot,
-    toy_arguments,
     train_here,
 )
 from tests.support.tiny import tiny_seq2seq
@@ -30,29 +29,6 @@ from tests.support.toy import toy_pairs, write_csv
 from tests.support.wandb_server import wandb_server
 
 TERMINATED = 128 + signal.SIGTERM
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return tmp_path / "run"
-
-
-@pytest.fixture
-def command(tiny_parts, toy_csv, folder):
-    return partial(toy_arguments, tiny_parts, toy_csv, folder)
-
-
-@pytest.fixture(scope="module")
-def unbroken(tiny_parts, toy_csv, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("unbroken")
-    assert train_here(toy_arguments(tiny_parts, toy_csv, folder)) == 0
-    return folder
-
-
-@pytest.fixture
-def finished(unbroken, folder):
-    """Copied, so every test that resumes it also shows that a run may move."""
-    return shutil.copytree(unbroken, folder)
 
 
 def stop_at(step, event="on_step_end"):
@@ -76,9 +52,9 @@ def kill_in_save(file_operations, **_):
 
 
 @pytest.mark.parametrize("processes", [1, 2])
-def test_ten_kills_at_random_moments_leave_the_weights_of_an_unbroken_run(command, folder, tmp_path, processes):
+def test_ten_kills_at_random_moments_leave_the_weights_of_an_unbroken_run(toy_command, run_folder, tmp_path, processes):
     settings = {"max_steps": 48, "save_steps": 2, "eval_steps": 8, "gradient_accumulation_steps": 2}
-    Job(command(**settings, output_dir=tmp_path / "unbroken"), processes=processes).succeed()
+    Job(toy_command(**settings, output_dir=tmp_path / "unbroken"), processes=processes).succeed()
 
     chance, torn = random.Random(processes), 0
     for kill in range(10):
@@ -89,144 +65,146 @@ def test_ten_kills_at_random_moments_leave_the_weights_of_an_unbroken_run(comman
             killer, target = At(step - 1, partial(kill_after, chance.uniform(0, 0.03))), chance.randrange(processes)
         # However fast the machine, some of the run is left for the next kill.
         at_the_latest = At(step + 1, partial(send, signal.SIGKILL))
-        job = Job(command(**settings), killer, at_the_latest, processes=processes, target=target)
+        job = Job(toy_command(**settings), killer, at_the_latest, processes=processes, target=target)
         assert job.wait()[target] == -signal.SIGKILL, job.log(target)
-        torn += len(saved_steps(folder)) > len(whole_checkpoints(folder))
+        torn += len(saved_steps(run_folder)) > len(whole_checkpoints(run_folder))
     assert torn >= 3
 
-    assert "Resuming from" in Job(command(**settings), processes=processes).succeed().log()
-    assert read(folder)["epochs"] > 2
-    assert_same_weights(tmp_path / "unbroken", folder)
-    assert read(folder)["scores"] == read(tmp_path / "unbroken")["scores"]
-    assert saved_steps(folder) == saved_steps(tmp_path / "unbroken")
-    assert (folder / "samples.jsonl").read_bytes() == (tmp_path / "unbroken/samples.jsonl").read_bytes()
+    assert "Resuming from" in Job(toy_command(**settings), processes=processes).succeed().log()
+    assert read(run_folder)["epochs"] > 2
+    assert_same_weights(tmp_path / "unbroken", run_folder)
+    assert read(run_folder)["scores"] == read(tmp_path / "unbroken")["scores"]
+    assert saved_steps(run_folder) == saved_steps(tmp_path / "unbroken")
+    assert (run_folder / "samples.jsonl").read_bytes() == (tmp_path / "unbroken/samples.jsonl").read_bytes()
 
 
 @pytest.mark.parametrize(
     ("number", "step", "event"),
     [(signal.SIGTERM, 5, "on_step_end"), (signal.SIGINT, 8, "on_evaluate"), (signal.SIGTERM, 12, "on_step_end")],
 )
-def test_a_signal_saves_and_is_never_reported_as_finished(command, folder, unbroken, capsys, number, step, event):
+def test_a_signal_saves_and_is_never_reported_as_finished(
+    toy_command, run_folder, unbroken, capsys, number, step, event
+):
     handler = signal.getsignal(number)
-    assert train_here(command(save_steps=100), At(step, partial(send, number), event)) == 128 + number
+    assert train_here(toy_command(save_steps=100), At(step, partial(send, number), event)) == 128 + number
     output = capsys.readouterr()
     assert f"saved at step {step}. The run is not finished" in output.err and not output.out
-    assert whole_checkpoints(folder)[-1].name == f"checkpoint-{step}"
-    assert not (folder / "results.json").exists() and not (folder / "final").exists()
+    assert whole_checkpoints(run_folder)[-1].name == f"checkpoint-{step}"
+    assert not (run_folder / "results.json").exists() and not (run_folder / "final").exists()
     assert signal.getsignal(number) is handler
 
-    assert train_here(command(save_steps=100)) == 0
-    assert_same_weights(unbroken, folder)
-    seconds = list(logged(folder, "seconds").values())
-    assert seconds == sorted(seconds) and read(folder)["train_seconds"] == seconds[-1]
-    assert logged(folder, "pairs")[12] == logged(unbroken, "pairs")[12]
+    assert train_here(toy_command(save_steps=100)) == 0
+    assert_same_weights(unbroken, run_folder)
+    seconds = list(logged(run_folder, "seconds").values())
+    assert seconds == sorted(seconds) and read(run_folder)["train_seconds"] == seconds[-1]
+    assert logged(run_folder, "pairs")[12] == logged(unbroken, "pairs")[12]
 
 
-def test_only_a_second_ctrl_c_gives_up_the_save(command, folder):
+def test_only_a_second_ctrl_c_gives_up_the_save(toy_command, run_folder):
     def press(*numbers, pause=0, **_):
         for number in numbers:
             send(number)
             time.sleep(pause)
 
-    assert train_here(command(), At(2, partial(press, signal.SIGINT, signal.SIGINT, signal.SIGTERM))) == 130
-    assert saved_steps(folder) == [2]
-    assert train_here(command(), At(3, partial(press, signal.SIGINT, signal.SIGINT, pause=1.1))) == 130
-    assert saved_steps(folder) == [2]
+    assert train_here(toy_command(), At(2, partial(press, signal.SIGINT, signal.SIGINT, signal.SIGTERM))) == 130
+    assert saved_steps(run_folder) == [2]
+    assert train_here(toy_command(), At(3, partial(press, signal.SIGINT, signal.SIGINT, pause=1.1))) == 130
+    assert saved_steps(run_folder) == [2]
 
 
-def test_a_signal_to_one_process_stops_all_and_one_process_can_go_on(command, folder, tmp_path):
-    assert train_here(command(model__dropout=0, output_dir=tmp_path / "unbroken")) == 0
-    assert Job(command(model__dropout=0), stop_at(7), processes=2, target=1).wait() == [TERMINATED] * 2
-    assert whole_checkpoints(folder)[-1].name == "checkpoint-7"
-    assert train_here(command(model__dropout=0)) == 0
-    assert_same_weights(tmp_path / "unbroken", folder, tolerance=1e-3)
+def test_a_signal_to_one_process_stops_all_and_one_process_can_go_on(toy_command, run_folder, tmp_path):
+    assert train_here(toy_command(model__dropout=0, output_dir=tmp_path / "unbroken")) == 0
+    assert Job(toy_command(model__dropout=0), stop_at(7), processes=2, target=1).wait() == [TERMINATED] * 2
+    assert whole_checkpoints(run_folder)[-1].name == "checkpoint-7"
+    assert train_here(toy_command(model__dropout=0)) == 0
+    assert_same_weights(tmp_path / "unbroken", run_folder, tolerance=1e-3)
 
 
-def test_checkpoints_are_also_saved_by_time(command, folder, unbroken):
-    assert train_here(command(save_minutes=1e-9, save_total_limit=100)) == 0
-    assert saved_steps(folder) == list(range(1, 13))
-    assert_same_weights(unbroken, folder)
-    assert [path.parent.name for path in folder.glob("*/optimizer.pt")] == ["checkpoint-12"]
+def test_checkpoints_are_also_saved_by_time(toy_command, run_folder, unbroken):
+    assert train_here(toy_command(save_minutes=1e-9, save_total_limit=100)) == 0
+    assert saved_steps(run_folder) == list(range(1, 13))
+    assert_same_weights(unbroken, run_folder)
+    assert [path.parent.name for path in run_folder.glob("*/optimizer.pt")] == ["checkpoint-12"]
 
 
 @pytest.mark.parametrize("settings", [{"save_total_limit": 1}, {"save_strategy": "no"}, {"save_strategy": "best"}])
-def test_the_newest_and_the_best_are_always_kept(command, folder, settings):
+def test_the_newest_and_the_best_are_always_kept(toy_command, run_folder, settings):
     worst_is_best = {"metric_for_best_model": "loss", "greater_is_better": True}
-    assert train_here(command(**settings, **worst_is_best)) == 0
-    assert saved_steps(folder) == [4, 12]
-    assert read(folder)["best_step"] == 4
-    weights = (folder / "checkpoint-4/model.safetensors").read_bytes()
-    assert (folder / "final/model.safetensors").read_bytes() == weights
-    (folder / "final/model.safetensors").write_bytes(b"written over")
-    assert (folder / "checkpoint-4/model.safetensors").read_bytes() == weights
+    assert train_here(toy_command(**settings, **worst_is_best)) == 0
+    assert saved_steps(run_folder) == [4, 12]
+    assert read(run_folder)["best_step"] == 4
+    weights = (run_folder / "checkpoint-4/model.safetensors").read_bytes()
+    assert (run_folder / "final/model.safetensors").read_bytes() == weights
+    (run_folder / "final/model.safetensors").write_bytes(b"written over")
+    assert (run_folder / "checkpoint-4/model.safetensors").read_bytes() == weights
 
 
-def test_an_interruption_neither_adds_nor_loses_an_evaluation_by_epoch(command, folder, tmp_path):
+def test_an_interruption_neither_adds_nor_loses_an_evaluation_by_epoch(toy_command, run_folder, tmp_path):
     by_epoch = {"eval_strategy": "epoch", "max_steps": None, "num_train_epochs": 2.5, "save_steps": None}
-    assert train_here(command(**by_epoch, output_dir=tmp_path / "unbroken")) == 0
+    assert train_here(toy_command(**by_epoch, output_dir=tmp_path / "unbroken")) == 0
     scores = logged(tmp_path / "unbroken", "eval_loss")
     assert len(scores) == 3
     for step in (2, min(scores)):
-        assert train_here(command(**by_epoch), stop_at(step)) == TERMINATED
-    assert train_here(command(**by_epoch)) == 0
-    assert logged(folder, "eval_loss") == scores
+        assert train_here(toy_command(**by_epoch), stop_at(step)) == TERMINATED
+    assert train_here(toy_command(**by_epoch)) == 0
+    assert logged(run_folder, "eval_loss") == scores
 
 
-def test_early_stopping_holds_across_a_resume(command, folder, capsys):
+def test_early_stopping_holds_across_a_resume(toy_command, run_folder, capsys):
     settings = {"metric_for_best_model": "loss", "greater_is_better": True, "eval_steps": 2}
-    assert train_here(command(**settings, early_stopping_patience=2), stop_at(5)) == TERMINATED
-    assert train_here(command(**settings, early_stopping_patience=2), stop_at(6)) == TERMINATED
-    assert train_here(command(**settings, early_stopping_patience=2)) == 0
-    assert (read(folder)["steps"], read(folder)["best_step"]) == (6, 2)
+    assert train_here(toy_command(**settings, early_stopping_patience=2), stop_at(5)) == TERMINATED
+    assert train_here(toy_command(**settings, early_stopping_patience=2), stop_at(6)) == TERMINATED
+    assert train_here(toy_command(**settings, early_stopping_patience=2)) == 0
+    assert (read(run_folder)["steps"], read(run_folder)["best_step"]) == (6, 2)
 
-    assert train_here(command(**settings, early_stopping_patience=2, max_steps=100)) == 0
+    assert train_here(toy_command(**settings, early_stopping_patience=2, max_steps=100)) == 0
     assert "is finished. To train it further, raise train.early_stopping_patience" in capsys.readouterr().err
-    assert train_here(command(**settings, early_stopping_patience=3)) == 0
-    assert read(folder)["steps"] == 8
+    assert train_here(toy_command(**settings, early_stopping_patience=3)) == 0
+    assert read(run_folder)["steps"] == 8
 
 
-def test_a_torn_checkpoint_is_never_resumed_and_displaces_nothing(command, folder, unbroken):
-    assert train_here(command(save_total_limit=1), stop_at(4)) == TERMINATED
-    assert Job(command(save_total_limit=1), At(8, partial(kill_in_save, 8))).wait() == [-signal.SIGKILL]
-    assert saved_steps(folder) == [4, 8]
-    assert whole_checkpoints(folder) == [folder / "checkpoint-4"]
-    with (folder / "samples.jsonl").open("ab") as file:
+def test_a_torn_checkpoint_is_never_resumed_and_displaces_nothing(toy_command, run_folder, unbroken):
+    assert train_here(toy_command(save_total_limit=1), stop_at(4)) == TERMINATED
+    assert Job(toy_command(save_total_limit=1), At(8, partial(kill_in_save, 8))).wait() == [-signal.SIGKILL]
+    assert saved_steps(run_folder) == [4, 8]
+    assert whole_checkpoints(run_folder) == [run_folder / "checkpoint-4"]
+    with (run_folder / "samples.jsonl").open("ab") as file:
         file.write('{"step": 8, "source": "고'.encode()[:-1])
-    assert train_here(command(save_total_limit=1)) == 0
-    assert_same_weights(unbroken, folder)
+    assert train_here(toy_command(save_total_limit=1)) == 0
+    assert_same_weights(unbroken, run_folder)
 
 
-def test_a_finished_run_says_so_and_is_left_alone(command, finished, capsys):
+def test_a_finished_run_says_so_and_is_left_alone(toy_command, finished, capsys):
     before = snapshot(finished)
-    for arguments in (command(), ["--config", str(finished / "config.yaml"), f"--train.output_dir={finished}"]):
+    for arguments in (toy_command(), ["--config", str(finished / "config.yaml"), f"--train.output_dir={finished}"]):
         assert train_here(arguments) == 0
         output = capsys.readouterr()
         assert "is finished" in output.err and "Trained for 12 steps" in output.out
     assert snapshot(finished) == before
 
 
-def test_more_epochs_extend_a_finished_run(command, finished, unbroken, capfd):
-    assert train_here(command(max_steps=None, num_train_epochs=5)) == 0
+def test_more_epochs_extend_a_finished_run(toy_command, finished, unbroken, capfd):
+    assert train_here(toy_command(max_steps=None, num_train_epochs=5)) == 0
     assert read(finished)["epochs"] == 5
     assert logged(finished, "loss").items() > logged(unbroken, "loss").items()
     assert read(finished)["scores"]["validation"]["loss"] < read(unbroken)["scores"]["validation"]["loss"]
     assert "[transformers]" not in capfd.readouterr().err
 
 
-def test_final_is_not_given_up_when_it_is_the_last_copy(command, finished, capsys):
+def test_final_is_not_given_up_when_it_is_the_last_copy(toy_command, finished, capsys):
     for checkpoint in whole_checkpoints(finished):
         shutil.rmtree(checkpoint)
     before = snapshot(finished)
-    assert train_here(command()) == 0
-    assert train_here(command(max_steps=20)) == 2
+    assert train_here(toy_command()) == 0
+    assert train_here(toy_command(max_steps=20)) == 2
     assert f"--model.checkpoint={finished}" in capsys.readouterr().err
     assert snapshot(finished) == before
 
 
-def test_changed_settings_are_named_and_refused(command, finished, capsys):
+def test_changed_settings_are_named_and_refused(toy_command, finished, capsys):
     before = snapshot(finished)
     changes = {"seed": 1, "weight_decay": 0.5, "learning_rate": None, "generate__num_beams": 2, "model__dropout": 0.2}
-    assert train_here(command(**changes, tokens_per_update=256)) == 2
+    assert train_here(toy_command(**changes, tokens_per_update=256)) == 2
     message = capsys.readouterr().err
     assert "train.seed was 42, and is now 1." in message
     assert "A step was 512 tokens, and is now 256 tokens." in message
@@ -234,27 +212,27 @@ def test_changed_settings_are_named_and_refused(command, finished, capsys):
     assert snapshot(finished) == before
 
 
-def test_changed_data_is_refused_and_moved_data_is_not(command, finished, tmp_path, capsys):
-    assert train_here(command(data__train=write_csv(tmp_path / "moved.csv", toy_pairs(2000)))) == 0
-    assert train_here(command(data__train=write_csv(tmp_path / "moved.csv", toy_pairs(2000, seed=1)))) == 2
+def test_changed_data_is_refused_and_moved_data_is_not(toy_command, finished, tmp_path, capsys):
+    assert train_here(toy_command(data__train=write_csv(tmp_path / "moved.csv", toy_pairs(2000)))) == 0
+    assert train_here(toy_command(data__train=write_csv(tmp_path / "moved.csv", toy_pairs(2000, seed=1)))) == 2
     assert "The data differs: the text or order of data.train" in capsys.readouterr().err
-    assert train_here(command(data__train=write_csv(tmp_path / "moved.csv", toy_pairs(113)))) == 2
+    assert train_here(toy_command(data__train=write_csv(tmp_path / "moved.csv", toy_pairs(113)))) == 2
     assert "train had 240 pairs, and now has 100" in capsys.readouterr().err
 
 
-def test_memory_logging_and_saving_may_change(command, folder, tmp_path):
-    assert train_here(command(model__dropout=0, output_dir=tmp_path / "unbroken")) == 0
-    assert train_here(command(model__dropout=0), stop_at(3)) == TERMINATED
+def test_memory_logging_and_saving_may_change(toy_command, run_folder, tmp_path):
+    assert train_here(toy_command(model__dropout=0, output_dir=tmp_path / "unbroken")) == 0
+    assert train_here(toy_command(model__dropout=0), stop_at(3)) == TERMINATED
     changes = {"max_batch_tokens": 200, "activation_checkpointing": True, "logging_steps": 100, "save_steps": 5}
-    assert train_here(command(model__dropout=0, **changes, save_total_limit=9)) == 0
-    assert read_yaml(folder / "config.yaml")["train"]["gradient_accumulation_steps"] == 3
-    assert {5, 10} < set(saved_steps(folder)) and 7 not in logged(folder, "loss")
-    assert_same_weights(tmp_path / "unbroken", folder, tolerance=1e-3)
+    assert train_here(toy_command(model__dropout=0, **changes, save_total_limit=9)) == 0
+    assert read_yaml(run_folder / "config.yaml")["train"]["gradient_accumulation_steps"] == 3
+    assert {5, 10} < set(saved_steps(run_folder)) and 7 not in logged(run_folder, "loss")
+    assert_same_weights(tmp_path / "unbroken", run_folder, tolerance=1e-3)
 
 
-def test_a_step_of_sentences_may_be_divided_anew_but_not_resized(command, capsys):
+def test_a_step_of_sentences_may_be_divided_anew_but_not_resized(toy_command, capsys):
     def by_sentences(size, passes):
-        return command(tokens_per_update=None, per_device_train_batch_size=size, gradient_accumulation_steps=passes)
+        return toy_command(tokens_per_update=None, per_device_train_batch_size=size, gradient_accumulation_steps=passes)
 
     assert train_here(by_sentences(16, 1), stop_at(2)) == TERMINATED
     assert train_here(by_sentences(8, 1)) == 2
@@ -262,31 +240,31 @@ def test_a_step_of_sentences_may_be_divided_anew_but_not_resized(command, capsys
     assert train_here(by_sentences(8, 2), stop_at(3)) == TERMINATED
 
 
-def test_auto_values_are_fixed_at_the_first_start(command, folder, tmp_path, monkeypatch):
+def test_auto_values_are_fixed_at_the_first_start(toy_command, run_folder, tmp_path, monkeypatch):
     auto = dict.fromkeys(["learning_rate", "tokens_per_update", "model__freeze_embeddings", "model__dropout"])
-    assert train_here(command(**auto), stop_at(2)) == TERMINATED
-    first = read_yaml(folder / "config.yaml")
+    assert train_here(toy_command(**auto), stop_at(2)) == TERMINATED
+    first = read_yaml(run_folder / "config.yaml")
     monkeypatch.setattr(defaults, "LARGE_CORPUS", 10)
-    assert train_here(command(**auto), stop_at(3)) == TERMINATED
-    assert read_yaml(folder / "config.yaml") == first
+    assert train_here(toy_command(**auto), stop_at(3)) == TERMINATED
+    assert read_yaml(run_folder / "config.yaml") == first
 
-    assert train_here(command(**auto, output_dir=tmp_path / "new"), stop_at(1)) == TERMINATED
+    assert train_here(toy_command(**auto, output_dir=tmp_path / "new"), stop_at(1)) == TERMINATED
     assert read_yaml(tmp_path / "new/config.yaml")["model"] != first["model"]
 
 
-def test_overwrite_deletes_the_run_and_nothing_else(command, finished):
+def test_overwrite_deletes_the_run_and_nothing_else(toy_command, finished):
     kept = ["notes.txt", "data/mine.jsonl", "translations/mine.txt", "checkpoint-8-kept/a", "sweep/trial/config.yaml"]
     for name in kept:
         (finished / name).parent.mkdir(parents=True, exist_ok=True)
         (finished / name).write_text("mine")
     old_id = read(finished, "run.json")["run_id"]
-    assert train_here([*command(seed=1, max_steps=2), "--overwrite"]) == 0
+    assert train_here([*toy_command(seed=1, max_steps=2), "--overwrite"]) == 0
     assert saved_steps(finished) == [2] and read(finished)["steps"] == 2
     assert read(finished, "run.json")["run_id"] != old_id
     assert all((finished / name).read_text() == "mine" for name in kept)
 
 
-def test_overwrite_spares_a_run_that_is_needed_or_has_no_successor(command, finished, capsys, monkeypatch):
+def test_overwrite_spares_a_run_that_is_needed_or_has_no_successor(toy_command, finished, capsys, monkeypatch):
     before = snapshot(finished)
     for settings, named in [
         ({"model__checkpoint": finished}, "model.checkpoint names"),
@@ -294,56 +272,64 @@ def test_overwrite_spares_a_run_that_is_needed_or_has_no_successor(command, fini
         ({"data__test": finished / "data/validation.jsonl"}, "data.test names"),
         ({"model__frozen_encoder_layers": 99}, "model.frozen_encoder_layers is 99"),
     ]:
-        assert train_here([*command(**settings), "--overwrite"]) == 2
+        assert train_here([*toy_command(**settings), "--overwrite"]) == 2
         assert named in capsys.readouterr().err
     monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
-    assert train_here([*command(), "--overwrite"]) == 0
+    assert train_here([*toy_command(), "--overwrite"]) == 0
     assert snapshot(finished) == before
 
 
 @pytest.mark.parametrize("name", ["config.yaml", "checkpoint-500/model.safetensors", "data/validation.jsonl"])
-def test_files_that_no_run_wrote_are_never_replaced(command, folder, capsys, name):
-    (folder / name).parent.mkdir(parents=True)
-    (folder / name).write_text("mine")
-    assert train_here([*command(), "--overwrite"]) == 2
+def test_files_that_no_run_wrote_are_never_replaced(toy_command, run_folder, capsys, name):
+    (run_folder / name).parent.mkdir(parents=True)
+    (run_folder / name).write_text("mine")
+    assert train_here([*toy_command(), "--overwrite"]) == 2
     assert "which no run of graftmt wrote" in capsys.readouterr().err
-    assert snapshot(folder) == {name: b"mine"}
+    assert snapshot(run_folder) == {name: b"mine"}
 
 
-def test_a_run_that_saved_nothing_does_not_stand_in_the_way(command, folder):
-    assert train_here(command(model__frozen_encoder_layers=99)) == 2
-    assert not folder.exists()
-    assert Job(command(), At(1, partial(send, signal.SIGKILL))).wait() == [-signal.SIGKILL]
-    assert train_here(command(seed=1), stop_at(1)) == TERMINATED
+def test_a_run_that_saved_nothing_does_not_stand_in_the_way(toy_command, run_folder):
+    assert train_here(toy_command(model__frozen_encoder_layers=99)) == 2
+    assert not run_folder.exists()
+    assert Job(toy_command(), At(1, partial(send, signal.SIGKILL))).wait() == [-signal.SIGKILL]
+    assert train_here(toy_command(seed=1), stop_at(1)) == TERMINATED
 
 
-def test_two_jobs_cannot_share_a_folder(command, folder, unbroken):
+def test_two_jobs_cannot_share_a_folder(toy_command, run_folder, unbroken):
     def intrude(**_):
         for extra in ([], ["--overwrite"]):
-            second = Job([*command(), *extra])
+            second = Job([*toy_command(), *extra])
             assert second.wait() == [2]
-            assert f"Another job is training in {folder}" in second.log()
+            assert f"Another job is training in {run_folder}" in second.log()
 
-    assert train_here(command(), At(5, intrude)) == 0
-    assert_same_weights(unbroken, folder)
+    assert train_here(toy_command(), At(5, intrude)) == 0
+    assert_same_weights(unbroken, run_folder)
 
 
-def test_a_resumed_run_is_the_same_wandb_run(command, tmp_path, monkeypatch):
+def test_a_resumed_run_is_the_same_wandb_run(toy_command, tmp_path, monkeypatch):
     with wandb_server() as server:
         for name, value in server.environment(tmp_path / "home").items():
             monkeypatch.setenv(name, value)
-        assert Job(command(wandb__mode="online"), stop_at(5)).wait() == [TERMINATED]
-        Job(command(wandb__mode="online")).succeed()
+        assert Job(toy_command(wandb__mode="online"), stop_at(5)).wait() == [TERMINATED]
+        Job(toy_command(wandb__mode="online")).succeed()
     assert len({variables["name"] for variables in server.variables("RunResumeStatus")}) == 1
     assert len(server.variables("RunResumeStatus")) == 2
     steps = [row["train/global_step"] for row in server.streamed("wandb-history.jsonl") if "eval/bleu" in row]
     assert steps == [4, 8, 12]
 
 
-def test_a_whole_model_resumes_too(command, folder, tmp_path):
+def test_bf16_over_frozen_weights_resumes_exactly(toy_command, run_folder, tmp_path):
+    settings = {"bf16": True, "model__freeze_embeddings": True, "model__frozen_encoder_layers": 1}
+    assert train_here(toy_command(**settings, output_dir=tmp_path / "unbroken")) == 0
+    assert train_here(toy_command(**settings), stop_at(7)) == TERMINATED
+    assert train_here(toy_command(**settings)) == 0
+    assert_same_weights(tmp_path / "unbroken", run_folder)
+
+
+def test_a_whole_model_resumes_too(toy_command, run_folder, tmp_path):
     model = tiny_seq2seq(tmp_path / "t5", "t5")
     whole = {"model__checkpoint": model, "model__prefix": "x", "model__encoder": None, "model__decoder": None}
-    assert train_here(command(**whole, output_dir=tmp_path / "unbroken")) == 0
-    assert train_here(command(**whole), stop_at(7)) == TERMINATED
-    assert train_here(command(**whole)) == 0
-    assert_same_weights(tmp_path / "unbroken", folder)
+    assert train_here(toy_command(**whole, output_dir=tmp_path / "unbroken")) == 0
+    assert train_here(toy_command(**whole), stop_at(7)) == TERMINATED
+    assert train_here(toy_command(**whole)) == 0
+    assert_same_weights(tmp_path / "unbroken", run_folder)

@@ -1,10 +1,12 @@
 """What the processes of one job must agree on."""
 
+import atexit
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, Self, TypeVar
 
 import torch
+from accelerate import PartialState
 from torch import distributed
 
 from graftmt.errors import UserError
@@ -27,9 +29,9 @@ class Processes:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: Any) -> None:
-        # After a fault, NCCL would wait here for work that the other processes will never join.
+        # After a fault, NCCL would wait at exit for work that the other processes will never join.
         if self._group and not error_type:
-            distributed.destroy_process_group()
+            atexit.register(PartialState().destroy_process_group)
 
     def from_main(self, work: Callable[[], T]) -> T:
         """The main process alone does `work`. Every process gets its result, or its refusal."""

@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 from transformers import TrainerCallback, set_seed
-from transformers.utils.logging import disable_progress_bar
 
 from graftmt.config import Config
 from graftmt.errors import UserError
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.checkpointing import Checkpointing
+from graftmt.training.false_alarms import silence_false_alarms
 from graftmt.training.faults import DivergenceCheck, faults_explained
 from graftmt.training.folder import RECORD, RunFolder
 from graftmt.training.hardware import detect_hardware
@@ -35,7 +35,7 @@ def train(config: Config, overwrite: bool = False, callbacks: Sequence[TrainerCa
     config = as_trial(config)
     check_settings(config)
     hardware = detect_hardware(config.train)
-    disable_progress_bar()
+    silence_false_alarms()
 
     with Processes(hardware) as processes, RunFolder(config.train.output_dir) as folder:
         earlier = processes.from_main(partial(run_to_resume, folder, overwrite))
@@ -56,7 +56,7 @@ def train(config: Config, overwrite: bool = False, callbacks: Sequence[TrainerCa
             processes.from_main(
                 partial(open_run, folder, start, plan.config, corpus, fp16=hardware.dtype == torch.float16)
             )
-            _check_shared(folder, same_data=record.data == start.record.data)
+            _check_shared(folder, processes, same_data=record.data == start.record.data)
             with track(plan.config, folder.path, start.record.run_id) as tracker:
                 if trainer:
                     _take_steps(trainer, plan, start, folder, processes, tracker, callbacks)
@@ -98,9 +98,9 @@ def _with_length_limits(plan: Plan, tokenizers: Tokenizers) -> Plan:
     return replace(plan, config=plan.config.model_copy(update={"data": plan.config.data.model_copy(update=limits)}))
 
 
-def _check_shared(folder: RunFolder, *, same_data: bool) -> None:
-    if not (same_data and (folder.path / RECORD).is_file()):
+def _check_shared(folder: RunFolder, processes: Processes, *, same_data: bool) -> None:
+    if any(processes.largest(int(not same_data or not (folder.path / RECORD).is_file()))):
         raise UserError(
-            f"This machine and the main one do not see the same {folder.path} and the same data. "
+            f"The machines do not all see the same {folder.path} and the same data. "
             "Put both on a file system that they share."
         )

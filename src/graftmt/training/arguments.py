@@ -12,7 +12,7 @@ from graftmt.config.section import unknown_key, valid_keys
 from graftmt.errors import UserError
 from graftmt.training.hardware import Hardware
 
-_FIELD_TYPES = {field.name: field.type for field in fields(Seq2SeqTrainingArguments) if field.init}
+_FIELD_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Seq2SeqTrainingArguments) if field.init}
 
 _BATCHING = "Batches are always grouped by length and cover every pair; see train.max_batch_tokens."
 _EVALUATION = "Evaluation translates text; see train.eval_samples, train.metrics and the generate section."

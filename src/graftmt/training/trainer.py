@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import PreTrainedModel, Seq2SeqTrainer, Seq2SeqTrainingArguments, TrainerCallback
+from transformers import PreTrainedModel, Seq2SeqTrainer, Seq2SeqTrainingArguments, TrainerCallback, TrainerControl
 
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.batching import Batches, BatchLoader, Collator
@@ -21,6 +21,7 @@ from graftmt.training.validation import Validator
 
 class GraftTrainer(Seq2SeqTrainer):
     loss_is_scaled_for_ga = True
+    control: TrainerControl
 
     def __init__(
         self,

@@ -55,7 +55,7 @@ class Validator:
             translations = [outputs[row % processes][row // processes] for row in range(len(pairs.sources))]
 
             found = compute_scores(
-                translations, pairs.references, self._tokenizers.target_lang, self._config.train.metrics
+                translations, pairs.references, self._tokenizers.target_lang or "", self._config.train.metrics
             )
             found["loss"] = sum(losses) / max(sum(tokens), 1)
             prefix = f"{name}_" if scores else ""

@@ -63,6 +63,8 @@ class ModelConfig(Section):
     """Keep both pretrained token embedding tables fixed."""
     encoder_layers: Auto | PositiveInt | None = "auto"
     """How many of the encoder's layers are kept, from the lowest. None keeps all."""
+    decoder_layers: PositiveInt | None = None
+    """How many of the decoder's layers are kept, from the lowest. None keeps all."""
     frozen_encoder_layers: Auto | NonNegativeInt = "auto"
     """How many of the encoder's lowest layers stay fixed."""
     frozen_decoder_layers: Auto | NonNegativeInt = "auto"

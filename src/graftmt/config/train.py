@@ -34,7 +34,7 @@ class TrainConfig(Section):
     """Take the training softmax over the corpus's tokens only. Decoding always uses every token."""
     joined_share: Auto | Annotated[float, Field(ge=0, le=1)] = "auto"
     """The share of pairs that each epoch joins into examples of two or three sentences."""
-    copies_per_pair: Auto | PositiveFloat = "auto"
+    copies_per_pair: Auto | NonNegativeFloat = "auto"
     """Noisy copies of `data.monolingual` in an epoch, for each real pair."""
     metrics: list[str] = ["bleu", "chrf"]  # noqa: RUF012
     """What is scored: bleu, chrf, ter or rouge."""

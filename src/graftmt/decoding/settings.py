@@ -65,7 +65,7 @@ def resolve_settings(
 ) -> Settings:
     """The settings in force. Only keys that have an effect remain, and the cap is always `max_new_tokens`."""
     given = _with_one_cap(generate.model_dump())
-    _check_keys(given)
+    check_keys(given)
     _check_banned_ids(given, tokenizers)
     unused = _OUTPUT_KEYS + _BOOKKEEPING_KEYS + _REMOVED_KEYS
     inherited = {key: value for key, value in saved.items() if value is not None and key not in unused}
@@ -121,7 +121,7 @@ def to_generation_config(settings: Settings) -> "GenerationConfig":
     return config
 
 
-def _check_keys(given: Settings) -> None:
+def check_keys(given: Settings) -> None:
     if given.keys() <= GenerateConfig.model_fields.keys():
         return
     # Imported only for the rarer keys, since it takes longer than translating a page.

@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 _NEW_IN_A_DECODER = ("crossattention", "ln_cross_attn", "cls.predictions", "lm_head")
 # GELU is all but a straight line from here up.
 _PAST_THE_BEND = 3.0
+_LOGIT_DEVIATION = 2.0
 
 
 @dataclass
@@ -165,6 +166,10 @@ def _pass_through_missing_head(decoder: PreTrainedModel, missing: set[str]) -> N
         torch.nn.init.eye_(dense.weight)
         # The LayerNorm that follows removes this offset again.
         dense.bias.fill_(_PAST_THE_BEND)
+        # Embeddings that never served as an output layer can be too short to give any token a high probability.
+        transform = decoder.get_submodule(str(path).rpartition(".")[0])
+        norm = next(part for part in transform.modules() if isinstance(part, torch.nn.LayerNorm))
+        norm.weight.fill_(_LOGIT_DEVIATION / decoder.get_output_embeddings().weight.norm(dim=1).median())
 
 
 def _from_checkpoint(settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:

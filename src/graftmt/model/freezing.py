@@ -1,6 +1,7 @@
 """Which layers are kept, which of them train, and with how much dropout."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import takewhile
 
 import torch
@@ -14,16 +15,20 @@ from graftmt.model.assembly import Assembled
 from graftmt.model.families import CrossAttention, cross_attention_of, halves_of, layers_of
 
 
-def keep_encoder_layers(model: PreTrainedModel, count: int) -> None:
-    """An encoder's top layers serve its own training task. Those below know more about each word."""
-    encoder, _ = halves_of(model)
-    layers = layers_of(encoder)
-    if count > len(layers) or not isinstance(model, EncoderDecoderModel):
-        raise UserError(
-            f"model.encoder_layers is {count}, but it can only shorten a grafted encoder of {len(layers)} layers."
-        )
-    del layers[count:]
-    encoder.config.num_hidden_layers = count
+def keep_layers(assembled: Assembled, settings: ModelConfig) -> None:
+    """A half's top layers serve its own training task. Those below know more about each word."""
+    model = assembled.model
+    for half, role in zip(halves_of(model), ("encoder", "decoder"), strict=True):
+        layers, count = layers_of(half), getattr(settings, f"{role}_layers")
+        if not isinstance(count, int):
+            continue
+        if not isinstance(model, EncoderDecoderModel):
+            raise UserError(f"model.{role}_layers cannot shorten a whole model. Remove it.")
+        if count > len(layers):
+            raise UserError(f"model.{role}_layers is {count}, but the {role} has {len(layers)} layers.")
+        del layers[count:]
+        half.config.num_hidden_layers = count
+    assembled.new_parameters &= dict(model.named_parameters()).keys()
 
 
 def freeze(assembled: Assembled, settings: ModelConfig) -> set[str]:
@@ -82,9 +87,10 @@ def _silence(layer: nn.Module, attention: CrossAttention) -> None:
 
 def _train_only_rows(table: nn.Parameter, rows: Sequence[int]) -> None:
     if len(rows) < len(table):
-        frozen = torch.ones(len(table), 1, dtype=torch.bool, device=table.device)
+        frozen = torch.ones(len(table), 1, dtype=torch.bool)
         frozen[list(rows)] = False
-        table.register_hook(lambda gradient: gradient.masked_fill(frozen.to(gradient.device), 0))
+        on_device = cache(frozen.to)
+        table.register_hook(lambda gradient: gradient.masked_fill(on_device(gradient.device), 0))
 
 
 def set_dropout(model: PreTrainedModel, rate: float) -> None:

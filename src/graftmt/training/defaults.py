@@ -22,6 +22,8 @@ SENTENCES_PER_BATCH = 32
 
 def resolve_defaults(config: Config, pairs: int, hardware: Hardware) -> Config:
     """`config` with no `auto` left in `model` and `train`."""
+    if config.train.copies_per_pair not in ("auto", 0) and not config.data.monolingual:
+        raise UserError("train.copies_per_pair needs data.monolingual, the text to copy. Set that, or remove this.")
     model = _fill(config.model, _model_defaults(config.model, pairs))
     new_graft = not model.checkpoint
     # Nothing but long training can teach weights that start at random.
@@ -35,7 +37,7 @@ def resolve_defaults(config: Config, pairs: int, hardware: Hardware) -> Config:
             "bridge_learning_rate": 5e-4,
             "restricted_softmax": new_graft and model.decoder != RANDOM and pairs < LARGE_CORPUS,
             "joined_share": 0.3 if new_graft and translating and pairs < LARGE_CORPUS else 0.0,
-            "copies_per_pair": 0.3,
+            "copies_per_pair": 0.3 if config.data.monolingual else 0.0,
             "eval_samples": 1000 if hardware.is_cuda else 200,
         },
     )
@@ -71,7 +73,9 @@ def _model_defaults(model: ModelConfig, pairs: int) -> dict[str, Any]:
     return defaults | {
         "encoder_layers": kept,
         "frozen_encoder_layers": kept * 5 // 9,
-        "frozen_decoder_layers": 0 if model.decoder == RANDOM else depth_of(model.decoder, "decoder") // 3,
+        "frozen_decoder_layers": 0
+        if model.decoder == RANDOM
+        else (model.decoder_layers or depth_of(model.decoder, "decoder")) // 3,
     }
 
 

@@ -2,6 +2,7 @@
 
 from graftmt.config import Config, ModelConfig
 from graftmt.config.model import RANDOM
+from graftmt.decoding.settings import check_keys
 from graftmt.model.assembly import check_model
 from graftmt.model.checkpoints import find_checkpoint
 from graftmt.scoring.metrics import check_metrics
@@ -14,8 +15,9 @@ from graftmt.training.arguments import best_metric, checked_trainer_keys
 
 def check_settings(config: Config) -> None:
     checked_trainer_keys(config.train)
-    check_metrics(config.train.metrics, config.data.target_lang)
+    check_metrics(config.train.metrics, config.data.target_lang or "")
     best_metric(config.train)
+    check_keys(config.generate.model_dump())
 
 
 def prepare_inputs(config: Config) -> tuple[Tokenizers, PreparedCorpus]:

@@ -12,7 +12,7 @@ from graftmt.decoding.settings import apply_generation_settings
 from graftmt.model.assembly import build_model
 from graftmt.model.bridge import fit_bridge
 from graftmt.model.checkpoints import load_model
-from graftmt.model.freezing import freeze, fuse_activations, keep_encoder_layers, set_dropout
+from graftmt.model.freezing import freeze, fuse_activations, keep_layers, set_dropout
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.arguments import training_arguments
@@ -43,8 +43,7 @@ def build_trainer(
     fuse_activations(model)
     if isinstance(config.model.dropout, float):
         set_dropout(model, config.model.dropout)
-    if isinstance(config.model.encoder_layers, int):
-        keep_encoder_layers(model, config.model.encoder_layers)
+    keep_layers(assembled, config.model)
     new_parameters = freeze(assembled, config.model)
 
     if resume_from:

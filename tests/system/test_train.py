@@ -1,0 +1,135 @@
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from safetensors import safe_open
+
+from graftmt.cli.main import COMMANDS
+from tests.support.jobs import logged, read, toy_arguments, train_here
+from tests.support.toy import toy_pairs, write_csv
+
+ROOT = Path(__file__).parents[2]
+STOCK_TRANSLATE = """
+import json, sys
+sys.modules["graftmt"] = None
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+folder, sentences = sys.argv[1], json.load(sys.stdin)
+source = AutoTokenizer.from_pretrained(folder, subfolder="source_tokenizer")
+output = AutoModelForSeq2SeqLM.from_pretrained(folder).generate(**source(sentences, padding=True, return_tensors="pt"))
+print(json.dumps(AutoTokenizer.from_pretrained(folder).batch_decode(output, skip_special_tokens=True)))
+"""
+
+
+def run(*command, **options):
+    process = subprocess.run(list(map(str, command)), capture_output=True, encoding="utf-8", **options)
+    assert process.returncode == 0, process.stderr
+    return process
+
+
+@pytest.fixture(scope="module")
+def trained(tiny_parts, toy_csv, tmp_path_factory):
+    """The main command, on the shipped config with its defaults but for the rates and the epochs."""
+    folder = tmp_path_factory.mktemp("trained")
+    test = write_csv(folder / "test.csv", toy_pairs(40, seed=9, lengths=(4, 5)))
+    settings = {
+        "model.encoder": tiny_parts.encoder,
+        "model.decoder": tiny_parts.decoder,
+        "data.train": toy_csv,
+        "data.test": test,
+        "train.learning_rate": 3e-3,
+        "train.bridge_learning_rate": 3e-3,
+        "train.num_train_epochs": 8,
+        "train.eval_steps": 0.5,
+    }
+    launch = [sys.executable, "-m", "accelerate.commands.launch", ROOT / "train.py", "--config", "ko2en.yaml"]
+    process = run(*launch, *(f"--{key}={value}" for key, value in settings.items()), cwd=folder)
+    return folder / "runs" / "ko2en", process
+
+
+def test_a_tiny_model_learns_the_toy_task(trained):
+    folder, process = trained
+    results = read(folder)
+    assert results["scores"]["test"]["bleu"] > 90
+    assert results["scores"]["test"]["bleu_signature"].startswith("nrefs:1|")
+    assert results["best_score"] == max(logged(folder, "eval_bleu").values())
+    assert not results["source_check"]["source_ignored"]
+    assert results["train_seconds"] > 0
+    assert "graftmt translate runs/ko2en" in process.stdout
+    assert "Fitted the bridge" in process.stderr and "wandb sync" in process.stderr
+    assert "starter" not in (folder / "config.yaml").read_text()
+    assert {"report.html", "samples.jsonl", "translations"} <= {path.name for path in folder.iterdir()}
+
+
+def test_every_checkpoint_has_both_tokenizers_the_special_ids_and_float32_weights(trained):
+    folder, _ = trained
+    for checkpoint in [folder / "final", *folder.glob("checkpoint-*")]:
+        record = read(checkpoint, "graftmt.json")
+        expected = {"decoder_start_token_id": record["start_id"], "eos_token_id": record["eos_id"]}
+        expected["pad_token_id"] = record["pad_id"]
+        for name in ("config.json", "generation_config.json"):
+            assert {key: read(checkpoint, name)[key] for key in expected} == expected
+        assert (checkpoint / "tokenizer.json").is_file() and (checkpoint / "source_tokenizer/tokenizer.json").is_file()
+        with safe_open(checkpoint / "model.safetensors", "np") as weights:
+            assert {weights.get_slice(name).get_dtype() for name in weights.keys()} == {"F32"}  # noqa: SIM118
+
+
+def test_stock_transformers_gives_the_same_translations_without_this_package(trained):
+    folder, _ = trained
+    sources = [source for source, _ in toy_pairs(40, seed=9, lengths=(4, 5))]
+    stock = run(sys.executable, "-c", STOCK_TRANSLATE, folder / "final", input=json.dumps(sources))
+    assert json.loads(stock.stdout) == (folder / "translations/test.txt").read_text().splitlines()
+
+
+def test_a_run_says_so_when_its_model_ignores_the_source(tiny_parts, tmp_path, capfd):
+    sources, targets = map(list, zip(*toy_pairs(400), strict=True))
+    random.Random(0).shuffle(targets)
+    corpus = write_csv(tmp_path / "shuffled.csv", zip(sources, targets, strict=True))
+    assert train_here(toy_arguments(tiny_parts, corpus, tmp_path / "run", max_steps=30, eval_steps=30)) == 0
+    assert read(tmp_path / "run")["source_check"]["source_ignored"]
+    assert "barely uses its source" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("--data.train=missing.csv", "data.train"),
+        ("--train.num_train_epoch=2", "train.num_train_epochs"),
+        ("--generate.num_beam=2", "generate.num_beams"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_model_loads(override, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert train_here(["--config", "ko2en.yaml", "--model.encoder=./no-such-model", override]) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_never_imports_torch():
+    script = f"""
+import contextlib, sys
+from graftmt.cli.main import main
+for command in {[[], *([name] for name in COMMANDS)]}:
+    with contextlib.suppress(SystemExit):
+        main([*command, "--help"])
+assert "torch" not in sys.modules
+"""
+    assert run(sys.executable, "-c", script).stdout.count("usage: graftmt") == len(COMMANDS) + 1
+
+
+def test_a_wheel_holds_the_configs_and_the_starter_corpus(tmp_path):
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    run(sys.executable, "-m", "zipfile", "--extract", wheel, tmp_path / "site")
+    script = """
+import graftmt, graftmt.config, graftmt.corpus.reader as reader
+data = graftmt.config.load_config("ko2en.yaml").data
+words = [len(pair.target.split()) for pair in reader.read_pairs(data.train, data)]
+assert len(words) >= 2500 and 3 <= min(words) and max(words) <= 25
+print(graftmt.config.loading.SHIPPED_CONFIGS)
+"""
+    found = run(sys.executable, "-c", script, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(tmp_path / "site")})
+    assert Path(found.stdout.strip()) == tmp_path / "site" / "graftmt" / "configs"

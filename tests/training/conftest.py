@@ -1,0 +1,23 @@
+import pytest
+
+from graftmt.config import load_config
+from graftmt.training.hardware import detect_hardware
+from graftmt.training.inputs import prepare_inputs
+from graftmt.training.plan import plan_run
+from graftmt.training.setup import build_trainer
+from tests.support.jobs import toy_arguments
+
+
+@pytest.fixture
+def make_trainer(tiny_parts, toy_csv, tmp_path):
+    """The Trainer of a toy run, before its first step. Settings are those of `toy_arguments`."""
+    from transformers import set_seed
+
+    def make(**settings):
+        config = load_config(None, toy_arguments(tiny_parts, toy_csv, tmp_path / "run", **settings))
+        hardware = detect_hardware(config.train)
+        tokenizers, corpus = prepare_inputs(config)
+        set_seed(0)
+        return build_trainer(plan_run(config, corpus, tokenizers, hardware), corpus, tokenizers, hardware)
+
+    return make

@@ -2,6 +2,7 @@
 model:
   encoder: FacebookAI/xlm-roberta-base
   decoder: openai-community/gpt2
+  encoder_layers: null  # all of them
   freeze_embeddings: false
   frozen_encoder_layers: 0
   frozen_decoder_layers: 0

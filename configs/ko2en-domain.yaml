@@ -7,7 +7,7 @@ data:
   train:
     - {path: domain.csv, weight: 3}  # each of these pairs is sampled three times as often
     - general.csv  # some of the first stage's pairs, so that they are not forgotten
-  # Named sets are scored apart, and the first picks the best checkpoint. Without any, one is split from train.
+  # Named sets are scored apart, and the first picks the best checkpoint. Without any, one is split from domain.csv.
   # validation:
   #   domain: domain-dev.csv
   #   general: general-dev.csv

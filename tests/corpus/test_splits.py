@@ -2,10 +2,12 @@ import random
 
 import pytest
 
+from graftmt.config import DataConfig
 from graftmt.corpus.selection import Selection
 from graftmt.corpus.splits import TextPairs, automatic_validation_size, load_saved_split, save_split
 from graftmt.errors import UserError
 from tests.support.corpora import data_config, numbered, save
+from tests.support.toy import write_csv
 
 
 def split(folder, rows, **settings):
@@ -89,3 +91,11 @@ def test_a_saved_split_reads_back_unchanged(tmp_path):
     assert load_saved_split(tmp_path, "validation") == pairs
     with pytest.raises(UserError, match=r"no test set \(it has: validation\)"):
         load_saved_split(tmp_path, "test")
+
+
+def test_the_split_comes_from_the_heaviest_corpus(tmp_path):
+    rows = numbered(400)
+    general, domain = write_csv(tmp_path / "general.csv", rows[:300]), write_csv(tmp_path / "domain.csv", rows[300:])
+    data = DataConfig(source_lang="ko", target_lang="en", train=[str(general), {"path": str(domain), "weight": 3}])
+    held_out = Selection(data, tmp_path / "read.arrow").rows("validation")
+    assert len(held_out) == 5 and min(held_out) >= 300

@@ -4,7 +4,7 @@ import torch
 from graftmt.config import load_config
 from graftmt.errors import UserError
 from graftmt.training.arguments import checked_trainer_keys
-from graftmt.training.defaults import resolve_defaults
+from graftmt.training.defaults import CorpusSize, resolve_defaults, with_intervals
 from graftmt.training.hardware import Hardware
 from tests.support.tiny import tiny_decoder, tiny_encoder
 
@@ -21,9 +21,9 @@ def resolve(tmp_path_factory):
     encoder = tiny_encoder(folder / "encoder", num_hidden_layers=12)
     decoder = tiny_decoder(folder / "decoder", num_hidden_layers=6)
 
-    def resolve(pairs, hardware, *overrides):
+    def resolve(pairs, hardware, *overrides, tokens_per_pair=20):
         config = load_config("ko2en", [f"--model.encoder={encoder}", f"--model.decoder={decoder}", *overrides])
-        return resolve_defaults(config, pairs, hardware)
+        return resolve_defaults(config, CorpusSize(pairs, tokens_per_pair), hardware)
 
     return resolve
 
@@ -92,3 +92,26 @@ def test_settings_that_contradict_each_other_are_refused(resolve, overrides, mes
 def test_a_trainer_key_that_is_unknown_mistyped_or_idle_is_refused(override, message):
     with pytest.raises(UserError, match=message):
         checked_trainer_keys(load_config(None, [override]).train)
+
+
+def test_a_step_of_long_documents_still_holds_several(resolve):
+    assert resolve(3000, LAPTOP, tokens_per_pair=1024).train.tokens_per_update == 16 * 1024
+
+
+def test_layers_that_are_named_as_frozen_are_kept(resolve):
+    assert resolve(3000, LAPTOP, "--model.frozen_encoder_layers=12").model.encoder_layers == 12
+
+
+def test_the_base_recipe_trains_every_weight_even_on_a_small_corpus():
+    model = load_config("ko2en-base").model
+    assert (model.encoder_layers, model.frozen_encoder_layers, model.frozen_decoder_layers) == (None, 0, 0)
+
+
+def test_a_model_with_no_pretrained_weight_trains_at_the_given_learning_rate(resolve):
+    overrides = "--model.checkpoint=t5", "--model.weights=random", "--train.learning_rate=0.002"
+    assert resolve(3000, LAPTOP, *overrides).train.bridge_learning_rate == 0.002
+
+
+def test_evaluation_without_a_validation_set_is_refused(resolve):
+    with pytest.raises(UserError, match="needs a validation set"):
+        with_intervals(resolve(3000, LAPTOP, "--train.eval_strategy=epoch"), 100, validated=False)

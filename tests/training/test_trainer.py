@@ -6,7 +6,7 @@ from graftmt.model.checkpoints import load_model
 from graftmt.model.families import cross_attention_of
 from tests.support.fixtures import teacher_forced
 from tests.support.jobs import At
-from tests.support.tiny import tiny_decoder
+from tests.support.tiny import tiny_decoder, tiny_seq2seq
 
 EXACT = {"model__dropout": 0.0, "tokens_per_update": None, "eval_strategy": "no", "save_strategy": "no"}
 
@@ -130,3 +130,13 @@ def test_new_weights_have_their_own_learning_rate(make_trainer):
     for name, parameter in trainer.model.named_parameters():
         if parameter.requires_grad:
             assert rates[parameter] == (7e-4 if "cross" in name or "enc_to_dec" in name else 1e-4), name
+
+
+@pytest.mark.parametrize("family", ["marian", "m2m_100"])
+def test_a_whole_model_trains_at_every_step_just_what_it_saves(make_trainer, tmp_path, family):
+    checkpoint = tiny_seq2seq(tmp_path / "whole", family, encoder_layerdrop=0.9, decoder_layerdrop=0.9)
+    trainer = make_trainer(**EXACT, model__checkpoint=checkpoint, max_steps=2)
+    _, gradients = first_step(trainer)
+    assert gradients.keys() == {name for name, p in trainer.model.named_parameters() if p.requires_grad}
+    trainer.save_model(str(tmp_path / "saved"))
+    torch.testing.assert_close(load_model(tmp_path / "saved").state_dict(), trainer.model.state_dict(), rtol=0, atol=0)

@@ -103,6 +103,9 @@ class Selection:
 
     def _split_off_validation(self) -> None:
         data, rows = self.data, self.rows("not_sampled")
+        # The heaviest corpora are what the run is for. A lighter one may hold pairs that an earlier stage has seen.
+        weights = np.array([weight for _, weight in weighted_corpora(data)])[self.pairs["corpus"].to_numpy()[rows]]
+        rows = rows[weights == weights.max(initial=0)]
         size = automatic_validation_size(len(rows)) if data.validation_pairs == "auto" else data.validation_pairs
         if size >= len(rows) > 1:
             raise UserError(

@@ -47,8 +47,8 @@ _REMOVED_KEYS = (
 
 def apply_generation_settings(model: "PreTrainedModel", tokenizers: Tokenizers, generate: GenerateConfig) -> None:
     """Write into `model.generation_config` all that stock `generate` needs to translate as we do."""
-    # The cap follows this run's data, not that of the run or the language model it starts from.
-    inherited = model.generation_config.to_diff_dict() | _NO_CAP
+    # Lengths follow this run's data, not that of the run or the language model it starts from.
+    inherited = model.generation_config.to_diff_dict() | _NO_CAP | {"min_length": None, "min_new_tokens": None}
     settings = resolve_settings(inherited, tokenizers, generate, model.config.to_dict())
     model.generation_config = to_generation_config(settings)
 

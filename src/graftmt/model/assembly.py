@@ -83,9 +83,14 @@ def build_model(config: Config, tokenizers: Tokenizers) -> Assembled:
         _check_ids_fit(getattr(tokenizers, f"{side}_side"), getattr(model.base_model, half), side, half)
     set_special_ids(model, tokenizers)
     # BERT's pooler gets no gradient, which breaks DDP. It stays only so that stock loading misses nothing.
+    # Marian's sinusoidal positions are never saved, so what they learnt would be lost.
     for name, parameter in model.named_parameters():
-        if "pooler." in name:
+        if "pooler." in name or (model.config.model_type == "marian" and "embed_positions" in name):
             parameter.requires_grad_(False)
+    # A layer that is skipped at random gets no gradient either.
+    for module in model.modules():
+        if hasattr(module, "layerdrop"):
+            module.layerdrop = 0.0
     assembled.new_parameters &= {name for name, parameter in model.named_parameters() if parameter.requires_grad}
     _allow_mixed_precision(model)
     model.train()

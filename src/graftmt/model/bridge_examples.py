@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import regex
 import torch
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from graftmt.corpus.buckets import length_buckets
+from graftmt.corpus.languages import scripts_of
 from graftmt.model.alignment import align
 from graftmt.tokenization.pair import Tokenizers
 
@@ -77,6 +79,9 @@ def spelt_alike(tokenizers: Tokenizers, targets: Sequence[str]) -> dict[int, str
     side = tokenizers.target_side
     text = "".join(targets)
     characters = set(text.lower() + text.upper())
+    # A few Latin names in a Korean corpus would let in every English word.
+    if scripts := "".join(rf"\p{{{script}}}" for script in scripts_of(tokenizers.target_lang)):
+        characters = set(regex.findall(rf"[\P{{L}}{scripts}]", "".join(characters)))
     spellings = (spelling.strip() for spelling in side.decode([[id_] for id_ in range(side.size)]))
     return {id_: spelling for id_, spelling in enumerate(spellings) if characters.issuperset(spelling)}
 

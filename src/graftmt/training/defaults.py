@@ -1,7 +1,7 @@
 """Values for the `auto` settings, from the size of the corpus and the device."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,65 +18,85 @@ LARGE_CORPUS = 100_000
 CPU_BATCH_TOKENS = 4096
 GPU_BATCH_TOKENS_PER_GB = 400
 SENTENCES_PER_BATCH = 32
+MIN_PAIRS_PER_UPDATE = 16
+BRIEF_RUN_PAIRS = 2500
 
 
-def resolve_defaults(config: Config, pairs: int, hardware: Hardware) -> Config:
+class CorpusSize(NamedTuple):
+    pairs: int
+    tokens_per_pair: float
+
+    @property
+    def is_small(self) -> bool:
+        return self.pairs < LARGE_CORPUS
+
+
+def resolve_defaults(config: Config, size: CorpusSize, hardware: Hardware) -> Config:
     """`config` with no `auto` left in `model` and `train`."""
-    if config.train.copies_per_pair not in ("auto", 0) and not config.data.monolingual:
-        raise UserError("train.copies_per_pair needs data.monolingual, the text to copy. Set that, or remove this.")
-    model = _fill(config.model, _model_defaults(config.model, pairs))
-    new_graft = not model.checkpoint
-    # Nothing but long training can teach weights that start at random.
-    quick = new_graft and model.bridge == "fitted" and model.decoder != RANDOM and pairs < LARGE_CORPUS
-    translating = config.data.source_lang != config.data.target_lang
-    train = _fill(
-        config.train,
-        {
-            "num_train_epochs": _epochs(pairs, hardware),
-            "learning_rate": 1e-4,
-            "bridge_learning_rate": 5e-4,
-            "restricted_softmax": new_graft and model.decoder != RANDOM and pairs < LARGE_CORPUS,
-            "joined_share": 0.3 if new_graft and translating and pairs < LARGE_CORPUS else 0.0,
-            "copies_per_pair": 0.3 if config.data.monolingual else 0.0,
-            "eval_samples": 1000 if hardware.is_cuda else 200,
-        },
-    )
+    model, train, data = config.model, config.train, config.data
+    _refuse_idle_settings(config)
+    epochs = _epochs(size.pairs, hardware) if train.num_train_epochs == "auto" else train.num_train_epochs
+    small_graft = size.is_small and not model.checkpoint
+    pretrained_graft = small_graft and model.decoder != RANDOM
+    # With no pretrained weight, the one rate that users know is the rate of all.
+    only_rate = train.learning_rate if model.weights == RANDOM and train.learning_rate != "auto" else None
+    defaults = {
+        "num_train_epochs": epochs,
+        "learning_rate": 1e-4,
+        "bridge_learning_rate": 5e-4 if only_rate is None else only_rate,
+        "restricted_softmax": pretrained_graft,
+        "joined_share": 0.3 if small_graft and data.source_lang != data.target_lang else 0.0,
+        "copies_per_pair": 0.3 if data.monolingual else 0.0,
+        "eval_samples": 1000 if hardware.is_cuda else 200,
+    }
+    # A fitted bridge moves fast in its few steps, and old gradients hold it back.
+    fitted_momentum = 0.5 if epochs * size.pairs < BRIEF_RUN_PAIRS else 0.8
     trainer_keys = {
         "warmup_steps": 0.08,
-        # A fitted bridge moves fast in its few hundred steps, and old gradients hold it back.
-        "adam_beta1": 0.8 if quick else 0.9,
+        "adam_beta1": fitted_momentum if pretrained_graft and model.bridge == "fitted" else 0.9,
         "adam_beta2": 0.98,
-        "label_smoothing_factor": 0.1 if pairs >= LARGE_CORPUS else 0.0,
+        "label_smoothing_factor": 0.0 if size.is_small else 0.1,
     }
-    train = train.model_copy(update=trainer_keys | train.trainer_keys | _batch_sizes(train, pairs, hardware))
-    return config.model_copy(update={"model": model, "train": train})
+    train = _fill(train, defaults).model_copy(
+        update=trainer_keys | train.trainer_keys | _batch_sizes(train, size, hardware)
+    )
+    return config.model_copy(update={"model": _fill(model, _model_defaults(model, size, epochs)), "train": train})
+
+
+def _refuse_idle_settings(config: Config) -> None:
+    if config.train.copies_per_pair not in ("auto", 0) and not config.data.monolingual:
+        raise UserError("train.copies_per_pair needs data.monolingual, the text to copy. Set that, or remove this.")
+    if config.model.checkpoint and config.model.bridge == RANDOM:
+        raise UserError("model.checkpoint keeps its own bridge. Remove model.bridge, or set model.weights=random.")
 
 
 def _fill(section: SectionT, defaults: dict[str, Any]) -> SectionT:
     return section.model_copy(update={key: value for key, value in defaults.items() if getattr(section, key) == "auto"})
 
 
-def _model_defaults(model: ModelConfig, pairs: int) -> dict[str, Any]:
-    small = pairs < LARGE_CORPUS
-    defaults = {
-        "dropout": None if model.checkpoint else 0.1,
-        "freeze_embeddings": small,
+def _model_defaults(model: ModelConfig, size: CorpusSize, epochs: float) -> dict[str, Any]:
+    defaults: dict[str, Any] = {
+        # A model cannot overfit pairs that it sees once or twice.
+        "dropout": None if model.checkpoint else 0.1 if epochs > 2 else 0.0,
+        "freeze_embeddings": size.is_small,
         "encoder_layers": None,
         "frozen_encoder_layers": 0,
         "frozen_decoder_layers": 0,
     }
-    if not small or model.checkpoint:
+    if not size.is_small or model.checkpoint:
         return defaults
     assert model.encoder and model.decoder
     depth = depth_of(model.encoder, "encoder")
-    kept = math.ceil(depth * 3 / 4) if model.encoder_layers == "auto" else model.encoder_layers or depth
-    return defaults | {
-        "encoder_layers": kept,
-        "frozen_encoder_layers": kept * 5 // 9,
-        "frozen_decoder_layers": 0
-        if model.decoder == RANDOM
-        else (model.decoder_layers or depth_of(model.decoder, "decoder")) // 3,
-    }
+    frozen = model.frozen_encoder_layers if isinstance(model.frozen_encoder_layers, int) else 0
+    kept = (
+        max(math.ceil(depth * 3 / 4), min(frozen, depth))
+        if model.encoder_layers == "auto"
+        else model.encoder_layers or depth
+    )
+    defaults |= {"encoder_layers": kept, "frozen_encoder_layers": kept * 5 // 9}
+    if model.decoder != RANDOM:
+        defaults["frozen_decoder_layers"] = (model.decoder_layers or depth_of(model.decoder, "decoder")) // 3
+    return defaults
 
 
 def _epochs(pairs: int, hardware: Hardware) -> float:
@@ -88,6 +108,8 @@ def _epochs(pairs: int, hardware: Hardware) -> float:
 def with_intervals(config: Config, steps: int, *, validated: bool) -> Config:
     """`config` with how often to log, evaluate and save, in a run of `steps`."""
     given = config.train.trainer_keys
+    if not validated and given.get("eval_strategy") in ("steps", "epoch"):
+        raise UserError("train.eval_strategy needs a validation set. Remove it, or raise data.validation_pairs.")
     # Translating a pair costs about as much as training on three, and this keeps it to a tenth of the run.
     evaluations = int(np.clip(steps // 250, 1, 20))
     interval = given.get("eval_steps") or math.ceil(steps / evaluations)
@@ -109,7 +131,7 @@ def update_size(train: TrainConfig, processes: int) -> UpdateSize:
     return UpdateSize(tokens=train.tokens_per_update)
 
 
-def _batch_sizes(train: TrainConfig, pairs: int, hardware: Hardware) -> dict[str, Any]:
+def _batch_sizes(train: TrainConfig, size: CorpusSize, hardware: Hardware) -> dict[str, Any]:
     """The corpus sets the tokens in a step. The device only sets how many passes that takes."""
     tokens, batch, accumulation = train.tokens_per_update, train.max_batch_tokens, train.gradient_accumulation_steps
     if train.per_device_train_batch_size or batch is None:
@@ -129,7 +151,7 @@ def _batch_sizes(train: TrainConfig, pairs: int, hardware: Hardware) -> dict[str
         if isinstance(batch, int):
             tokens = batch * hardware.processes * (1 if accumulation == "auto" else accumulation)
         else:
-            tokens = _tokens_per_update(pairs)
+            tokens = _tokens_per_update(size)
     fits = int(hardware.memory_gb * GPU_BATCH_TOKENS_PER_GB) if hardware.memory_gb else CPU_BATCH_TOKENS
     needed = math.ceil(tokens / hardware.processes / (fits if batch == "auto" else batch))
     if accumulation == "auto":
@@ -146,6 +168,7 @@ def _batch_sizes(train: TrainConfig, pairs: int, hardware: Hardware) -> dict[str
     }
 
 
-def _tokens_per_update(pairs: int) -> int:
+def _tokens_per_update(size: CorpusSize) -> int:
     """About 640 for 7,000 pairs and 16,000 for a million: a small corpus needs many steps more than exact ones."""
-    return 64 * round(np.clip(640 * (pairs / 7000) ** 0.65, 512, 32_768) / 64)
+    tokens = max(640 * (size.pairs / 7000) ** 0.65, MIN_PAIRS_PER_UPDATE * size.tokens_per_pair)
+    return 64 * round(np.clip(tokens, 512, 32_768) / 64)

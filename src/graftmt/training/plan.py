@@ -9,7 +9,7 @@ from graftmt.tokenization.monolingual import load_monolingual
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.batching import Batches
-from graftmt.training.defaults import resolve_defaults, update_size, with_intervals
+from graftmt.training.defaults import CorpusSize, resolve_defaults, update_size, with_intervals
 from graftmt.training.hardware import Hardware
 from graftmt.training.mixture import Mixture
 
@@ -27,7 +27,7 @@ class Plan:
 def plan_run(config: Config, corpus: PreparedCorpus, tokenizers: Tokenizers, hardware: Hardware) -> Plan:
     held_out = [*corpus.validation.values(), *([corpus.test] if corpus.test else [])]
     monolingual = load_monolingual(config.data, tokenizers, held_out)
-    config = resolve_defaults(config, len(corpus.train), hardware)
+    config = resolve_defaults(config, _size_of(corpus), hardware)
     train, keys = config.train, config.train.trainer_keys
     assert isinstance(train.gradient_accumulation_steps, int) and isinstance(train.num_train_epochs, float)
     batches = Batches(
@@ -53,6 +53,11 @@ def plan_run(config: Config, corpus: PreparedCorpus, tokenizers: Tokenizers, har
     plan = Plan(with_intervals(config, steps, validated=bool(corpus.validation)), batches, steps)
     logger.info("%s", _describe(plan, hardware))
     return plan
+
+
+def _size_of(corpus: PreparedCorpus) -> CorpusSize:
+    table = corpus.train.with_format("arrow")[:]
+    return CorpusSize(len(table), sum(table[f"{side}_length"].to_numpy().mean() for side in ("source", "target")))
 
 
 def _describe(plan: Plan, hardware: Hardware) -> str:

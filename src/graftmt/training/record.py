@@ -11,6 +11,8 @@ from graftmt.training.plan import Plan
 
 # These divide a step among passes and devices, so they follow the hardware at every start.
 _DIVISION = ("train.max_batch_tokens", "train.gradient_accumulation_steps")
+# These follow the run's length, or a short trial would leave its frequent evaluations to the long run that extends it.
+_INTERVALS = ("train.logging_steps", "train.eval_steps", "train.save_steps")
 _MAY_CHANGE = {
     "length": "train.num_train_epochs train.max_steps train.early_stopping_patience",
     "memory and speed": "train.per_device_* train.*_checkpointing* train.bf16 train.fp16 train.tf32 train.torch_* "
@@ -89,7 +91,7 @@ def describe_run(run_id: str, asked: Config, plan: Plan, corpus: PreparedCorpus,
         chosen={
             key: given.get(key)
             for key, value in settings.items()
-            if given.get(key) in ("auto", None) and given.get(key) != value and key not in _DIVISION
+            if given.get(key) in ("auto", None) and given.get(key) != value and key not in (*_DIVISION, *_INTERVALS)
         },
         data={
             "pairs": corpus.fingerprint,

@@ -9,6 +9,7 @@ from accelerate.utils import broadcast
 from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, TrainerCallback
 
 from graftmt.decoding.settings import apply_generation_settings
+from graftmt.errors import UserError
 from graftmt.model.assembly import build_model
 from graftmt.model.bridge import fit_bridge
 from graftmt.model.checkpoints import load_model
@@ -39,6 +40,8 @@ def build_trainer(
     args = training_arguments(config.train, hardware)
     assembled = build_model(config, tokenizers)
     model = assembled.model
+    if config.train.restricted_softmax and hasattr(model, "final_logits_bias"):
+        raise UserError("train.restricted_softmax does not work with Marian or BART. Set it to false.")
     apply_generation_settings(model, tokenizers, config.generate)
     fuse_activations(model)
     if isinstance(config.model.dropout, float):

@@ -8,8 +8,8 @@ from graftmt.corpus.reader import (
     corpus_files,
     corpus_from_files,
     held_out_test_corpus,
-    monolingual_files,
     read_pairs,
+    text_files,
     validation_corpora,
     weighted_corpora,
 )
@@ -147,7 +147,7 @@ def test_own_pairs_leave_no_starter_data(tmp_path):
     save_pairs(tmp_path / "mine.tsv")
     data = load_config("ko2en.yaml", ["--data.train=mine.tsv"]).data
     assert read_splits(data) == {"train": PAIRS}
-    assert monolingual_files(data) == []
+    assert text_files(data.monolingual) == []
 
 
 def wmt_shaped(pairs):

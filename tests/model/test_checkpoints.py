@@ -6,8 +6,9 @@ import torch
 from transformers import AutoTokenizer, EncoderDecoderModel
 
 from graftmt.errors import UserError
-from graftmt.model.checkpoints import find_checkpoint, load_model, mark_whole, run_folder_of, whole_checkpoints
+from graftmt.model.checkpoints import load_model, mark_whole
 from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.runs import find_checkpoint, run_folder_of, whole_checkpoints
 from tests.support.fixtures import toy_config
 
 

@@ -1,6 +1,7 @@
 """Each fault leaves the last good checkpoint whole, and names the fix."""
 
 import json
+import os
 import re
 import resource
 import shutil
@@ -13,7 +14,8 @@ from huggingface_hub import constants
 
 from graftmt.cli.main import main
 from graftmt.config.loading import read_yaml
-from graftmt.model.checkpoints import load_model, whole_checkpoints
+from graftmt.model.checkpoints import load_model
+from graftmt.tokenization.runs import whole_checkpoints
 from graftmt.training import tracking
 from tests.support.jobs import At, Job, assert_same_weights, logged, read, saved_steps, snapshot, train_here
 from tests.support.wandb_server import offline_history, wandb_server
@@ -38,11 +40,11 @@ def test_a_disk_that_fills_during_a_save(toy_command, run_folder, unbroken, shar
 
 
 def test_a_disk_that_fills_after_the_last_step(toy_command, run_folder, unbroken, capsys):
-    partial_results = run_folder / ".results.json.partial"
+    partial_results = run_folder / f".results.json.{os.getpid()}.partial"
     assert train_here(toy_command(), At(12, lambda **_: partial_results.symlink_to("/dev/full"))) == 2
     assert "The disk is full" in capsys.readouterr().err
     assert not (run_folder / "results.json").exists()
-    partial_results.unlink()
+    assert not partial_results.is_symlink()
     assert train_here(toy_command()) == 0
     assert read(run_folder)["scores"] == read(unbroken)["scores"]
 

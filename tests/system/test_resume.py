@@ -11,7 +11,7 @@ from functools import partial
 import pytest
 
 from graftmt.config.loading import read_yaml
-from graftmt.model.checkpoints import whole_checkpoints
+from graftmt.tokenization.runs import whole_checkpoints
 from graftmt.training import defaults
 from tests.support.jobs import (
     At,

@@ -18,7 +18,7 @@ from torch.distributed.tensor import DTensor
 from transformers import AutoModelForSeq2SeqLM
 
 from graftmt.cli.main import main
-from graftmt.model.checkpoints import whole_checkpoints
+from graftmt.tokenization.runs import whole_checkpoints
 from tests.support.jobs import At, Job, assert_same_weights, free_port, logged, read, send, toy_arguments, train_here
 from tests.support.tiny import tiny_decoder, tiny_encoder
 from tests.support.toy import toy_pairs

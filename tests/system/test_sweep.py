@@ -12,7 +12,7 @@ import pytest
 
 from graftmt.config import load_config
 from graftmt.config.loading import to_yaml
-from graftmt.model.checkpoints import whole_checkpoints
+from graftmt.tokenization.runs import whole_checkpoints
 from graftmt.training.sweeps.processes import search_path
 from tests.support.toy import toy_pairs, write_csv
 from tests.support.waiting import wait_until

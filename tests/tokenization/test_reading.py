@@ -9,7 +9,7 @@ from tokenizers import AddedToken, Tokenizer
 from transformers import AutoTokenizer
 
 from graftmt.errors import UserError
-from graftmt.tokenization.loading import load_tokenizer, load_tokenizers
+from graftmt.tokenization.loading import load_tokenizers
 from graftmt.tokenization.reading import read_side
 from tests.support.fixtures import toy_config
 from tests.support.tiny import ENGLISH, KOREAN, tiny_tokenizer, train_sentencepiece
@@ -137,10 +137,6 @@ def test_kobert_equals_sentencepiece_on_real_text(shared):
 def test_kogpt2_ids_controls_and_emoticons(shared, expected, tmp_path):
     folder = shared / "tokenizers/kogpt2-base-v2"
     texts, ids = [row["text"] for row in expected], [row["kogpt2"] for row in expected]
-    alone = load_tokenizer(folder)
-    assert (alone(texts).input_ids, len(alone)) == (ids, 51_200)
-    assert (alone.bos_token, alone.eos_token, alone.unk_token) == ("</s>", "</s>", "<unk>")
-
     tokenizers = load_tokenizers(toy_config(encoder=shared / "tokenizers/kobert", decoder=folder))
     assert (tokenizers.start_id, tokenizers.eos_id, tokenizers.pad_id) == (1, 1, 3)
     assert tokenizers.encode_targets(texts) == [[*row, 1] for row in ids]

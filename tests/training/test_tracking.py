@@ -8,14 +8,15 @@ import sys
 
 import pytest
 import torch
+import wandb
 from transformers import Trainer, TrainerState, TrainingArguments
 
-import wandb
 from graftmt.config import load_config
 from graftmt.errors import UserError
 from graftmt.training import tracking
 from graftmt.training.interruption import Interrupted
-from graftmt.training.tracking import as_trial, in_trial, log_evaluation, new_run_id, track
+from graftmt.training.tracking import log_evaluation, new_run_id, track
+from graftmt.training.trials import as_trial, in_trial
 from tests.support.wandb_server import WANDB, offline_history, wandb_server
 
 PRIVATE = "Zanzibar"

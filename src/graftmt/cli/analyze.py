@@ -1,13 +1,15 @@
 """`graftmt analyze`: what a corpus holds, and what cleaning would drop from it."""
 
 import argparse
-import json
 import logging
 from pathlib import Path
 from typing import Any
 
+from graftmt.cli.comparing import print_table
 from graftmt.config import load_config
 from graftmt.errors import UserError
+from graftmt.files import json_text, user_path
+from graftmt.languages import SIDES
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +32,7 @@ def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     from graftmt.corpus.reader import check_corpora
 
     config = load_config(arguments.config, overrides)
-    report = (arguments.report or Path(f"{Path(config.train.output_dir)}-corpus.html")).expanduser()
+    report = user_path(arguments.report or Path(f"{Path(config.train.output_dir)}-corpus.html"))
     if report.suffix.lower() not in (".html", ".htm") or report.is_dir():
         raise UserError(f"--report is {report}, but should name an .html file.")
     check_corpora(config.data)
@@ -43,7 +45,7 @@ def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     budget = budget if isinstance(budget, int) else TYPICAL_BATCH_TOKENS
     analysis = analyze_corpus(config.data, load_tokenizers(config), budget)
     if arguments.json:
-        print(json.dumps(analysis, ensure_ascii=False, indent=2))
+        print(json_text(analysis))
     else:
         _print_tables(analysis)
     for warning in analysis["warnings"]:
@@ -53,9 +55,7 @@ def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
 
 
 def _print_tables(analysis: dict[str, Any]) -> None:
-    from rich import box
     from rich.console import Console
-    from rich.table import Table
 
     from graftmt.corpus.statistics import describe_sizes
     from graftmt.reports.corpus import tables
@@ -63,19 +63,14 @@ def _print_tables(analysis: dict[str, Any]) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     console.print(describe_sizes(analysis["counts"]))
     for table in tables(analysis, SHOWN_PLACES):
-        shown = Table(box=box.SIMPLE_HEAD, show_edge=False)
-        for index, name in enumerate(table.header):
-            shown.add_column(name, justify="left" if index < table.text_columns else "right", overflow="fold")
-        for row in table.rows:
-            shown.add_row(*row)
         console.print(f"\n{table.title}", style="bold")
         console.print(table.note, style="dim")
-        console.print(shown)
+        print_table(table.header, table.rows, table.text_columns, fold=True)
     for name, rule in analysis["rules"].items():
         if rule["examples"]:
             console.print(f"\nExamples: {name}", style="bold")
         for example in rule["examples"][:SHOWN_EXAMPLES]:
             console.print(f"{example['file']}, line {example['line']}", style="dim", soft_wrap=True)
-            for side in ("source", "target"):
+            for side in SIDES:
                 # The quotes show an empty side, and control characters come out escaped.
                 console.print(f"  {example[side]!r}", no_wrap=True, overflow="ellipsis")

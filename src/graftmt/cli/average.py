@@ -7,6 +7,7 @@ from pathlib import Path
 
 from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS
 from graftmt.errors import UserError
+from graftmt.files import user_path
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     from graftmt.folders import output_folder
     from graftmt.model.selection import select_checkpoints
 
-    config, output = load_config(None, overrides), arguments.output.expanduser()
+    config, output = load_config(None, overrides), user_path(arguments.output)
     selected = dict(select_checkpoints(arguments.checkpoints, arguments.all_checkpoints, arguments.last))
     folders = [folder.resolve() for folder in selected.values()]
     if len(set(folders)) < 2:

@@ -1,9 +1,10 @@
 """The arguments and the printing that `evaluate` and `score` share."""
 
 import argparse
-import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+from graftmt.files import json_text
 
 if TYPE_CHECKING:
     from graftmt.scoring.comparison import System
@@ -29,7 +30,7 @@ def add_comparison_arguments(parser: argparse.ArgumentParser) -> None:
 
 def print_systems(systems: Sequence["System"], as_json: bool) -> None:
     if as_json:
-        print(json.dumps([system.as_json() for system in systems], ensure_ascii=False, indent=2))
+        print(json_text([system.as_json() for system in systems]))
         return
 
     from graftmt.reports.scores import score_table
@@ -46,19 +47,24 @@ def print_systems(systems: Sequence["System"], as_json: bool) -> None:
     print("", *filter(None, [scores.legend, *signatures]), sep="\n")
 
 
-def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """A column of names, then columns of figures."""
+def print_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1, *, fold: bool = False
+) -> None:
+    """Columns of names, then columns of figures. With `fold`, long cells wrap to fit the terminal."""
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
-    columns = [Column(heading, justify="right" if index else "left") for index, heading in enumerate(headings)]
+    columns = [
+        Column(Text(heading), justify="left" if index < text_columns else "right", overflow="fold")
+        for index, heading in enumerate(headings)
+    ]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for row in rows:
         table.add_row(*map(Text, row))
-    # Wide enough for any table, since rich would otherwise cut names and figures short.
-    Console(width=1000).print(table)
+    # Wide enough for any table, since rich would otherwise break names and figures.
+    Console(width=None if fold else 1000).print(table)
 
 
 def _resample_count(text: str) -> int:

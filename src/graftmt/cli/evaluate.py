@@ -10,6 +10,7 @@ from pathlib import Path
 from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS, add_engine_arguments
 from graftmt.cli.comparing import add_comparison_arguments, print_systems
 from graftmt.errors import UserError
+from graftmt.files import user_path
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     data = find_evaluation_set(checkpoints, config, arguments.data, arguments.split, arguments.ref)
     # Jobs that start in the same second get different folders.
     new_name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-    output = (arguments.output or Path("runs", "evaluations", new_name)).expanduser()
+    output = user_path(arguments.output or Path("runs", "evaluations", new_name))
     with output_folder(output, arguments.overwrite) as folder:
         systems = compare_checkpoints(
             checkpoints,

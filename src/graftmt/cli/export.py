@@ -1,13 +1,13 @@
 """`graftmt export`: a checkpoint as a CTranslate2 folder."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
 from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS, add_quantization_argument
 from graftmt.config import load_config
 from graftmt.errors import UserError
+from graftmt.files import json_text, user_path
 
 SETTINGS = ("generate", "data.columns", "data.encoding", *PLAIN_CHECKPOINT_SETTINGS)
 
@@ -35,13 +35,13 @@ def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
         raise UserError("data.columns and data.encoding apply to --data FILE. Give that too, or leave them out.")
     report = export_checkpoint(
         arguments.checkpoint,
-        arguments.output.expanduser(),
+        user_path(arguments.output),
         config,
         quantization=arguments.quantization,
         data_files=arguments.data,
         overwrite=arguments.overwrite,
     )
-    print(json.dumps(report, indent=2) if arguments.json else _describe(report))
+    print(json_text(report) if arguments.json else _describe(report))
 
 
 def _describe(report: dict[str, Any]) -> str:

@@ -6,8 +6,8 @@ import sys
 
 from graftmt.config import load_config
 from graftmt.config.data import Corpus
-from graftmt.corpus.headers import SIDES
 from graftmt.corpus.reader import corpus_from_files, read_pairs
+from graftmt.languages import SIDES
 
 SETTINGS = ("data.source_lang", "data.target_lang", "data.columns", "data.encoding")
 

@@ -1,14 +1,15 @@
 """`graftmt sweep`: run a W&B sweep file with no server."""
 
 import argparse
-import json
 import logging
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from graftmt.cli.comparing import print_table
 from graftmt.errors import UserError
+from graftmt.files import json_text
 
 if TYPE_CHECKING:
     from graftmt.training.sweeps.study import TrialResult
@@ -33,9 +34,9 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     sweep = Sweep(load_sweep(arguments.file), overrides)
     results = sweep.run(arguments.count, arguments.workers, arguments.retry_failed)
     if arguments.json:
-        print(json.dumps([asdict(result) for result in results], ensure_ascii=False, indent=2))
+        print(json_text([asdict(result) for result in results]))
     else:
-        _print_table(results, sweep.file.metric.name)
+        _print_trials(results, sweep.file.metric.name)
     for result in results:
         if result.note:
             logger.warning("%s failed: %s", result.name, result.note)
@@ -45,17 +46,13 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     logger.info("To train with its settings: graftmt train --config %s", shlex.quote(str(sweep.folder / "best.yaml")))
 
 
-def _print_table(results: Sequence["TrialResult"], metric: str) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
+def _print_trials(results: Sequence["TrialResult"], metric: str) -> None:
     names = list(dict.fromkeys(name for result in results for name in result.values))
-    table = Table("Trial", "State", metric, "Scored", *names, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    rows = []
     for result in results:
         cells = ["" if result.score is None else result.score, result.reports, *map(result.values.get, names)]
-        table.add_row(result.name, result.state, *(f"{c:.4g}" if isinstance(c, float) else str(c) for c in cells))
-    Console(width=1000, markup=False, emoji=False).print(table)
+        rows.append([result.name, result.state, *(f"{c:.4g}" if isinstance(c, float) else str(c) for c in cells)])
+    print_table(["Trial", "State", metric, "Scored", *names], rows, text_columns=2)
 
 
 def _positive(text: str) -> int:

@@ -1,7 +1,6 @@
 """`graftmt tokenizer`: train a tokenizer, and report how it suits held-out text."""
 
 import argparse
-import json
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from graftmt.config.loading import load_args
 from graftmt.config.section import validate
 from graftmt.config.tokenizer import CORPUS_KEYS, TokenizerJob
+from graftmt.files import json_text
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
 
     report = train_tokenizer(job, arguments.overwrite)
     if arguments.json:
-        print(json.dumps(report, ensure_ascii=False, indent=2))
+        print(json_text(report))
     else:
         _print_report(report)
     logger.info(

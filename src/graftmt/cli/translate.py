@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, TextIO
 from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS, add_engine_arguments
 from graftmt.config import load_config
 from graftmt.errors import UserError
+from graftmt.files import user_path
 
 if TYPE_CHECKING:
     from graftmt.decoding.translator import Translator
@@ -79,7 +80,7 @@ def _translate(translator: "Translator", lines: list[str], count: int | None) ->
 
 
 def _path(text: str) -> Path | None:
-    return None if text == "-" else Path(text).expanduser()
+    return None if text == "-" else user_path(text)
 
 
 def _check_files(source: Path | None, target: Path | None, overwrite: bool) -> None:

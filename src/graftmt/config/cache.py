@@ -3,7 +3,9 @@
 import os
 from pathlib import Path
 
+from graftmt.files import user_path
+
 
 def cache_root() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "graftmt"
-    return Path(os.environ.get("GRAFTMT_CACHE") or default).expanduser()
+    return user_path(os.environ.get("GRAFTMT_CACHE") or default)

@@ -1,6 +1,5 @@
 """YAML files and command-line overrides, merged into one `EasyDict`."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ import yaml
 from easydict import EasyDict
 
 from graftmt.errors import UserError, nearest
+from graftmt.files import user_path
 
 # A wheel holds the configs inside the package; a checkout holds them at its top level.
 _PACKAGE = Path(__file__).parents[1]
@@ -56,7 +56,7 @@ def load_args(name: str | None, overrides: Sequence[str] = ()) -> EasyDict:
 
 def find_config(name: str) -> Path:
     """A path, else the name of a shipped config."""
-    if (path := Path(os.path.expanduser(name))).is_file():  # noqa: PTH111
+    if (path := user_path(name)).is_file():
         return path
     shipped = {file.relative_to(SHIPPED_CONFIGS).as_posix(): file for file in sorted(SHIPPED_CONFIGS.rglob("*.yaml"))}
     for relative, file in shipped.items():

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftmt.config import DataConfig
-from graftmt.corpus.languages import language_code, scripts_of
+from graftmt.languages import SIDES, language_code, scripts_of
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def describe_heavy_drops(counts: dict[str, Any]) -> list[str]:
 
 def match_rules(pairs: pa.Table, held_out: Iterable[pa.Table], data: DataConfig) -> dict[str, np.ndarray]:
     """What each rule would drop on its own, whether or not it is switched on."""
-    source_characters, target_characters = (pc.utf8_length(pairs[side]).to_numpy() for side in ("source", "target"))
+    source_characters, target_characters = (pc.utf8_length(pairs[side]).to_numpy() for side in SIDES)
     empty = (source_characters == 0) | (target_characters == 0)
     same_text = pairs["source_key"].to_numpy() == pairs["target_key"].to_numpy()
     ratios = _length_ratios(source_characters, target_characters, pairs["corpus"].to_numpy(), ~empty & ~same_text)

@@ -9,7 +9,6 @@ from itertools import dropwhile
 
 from graftmt.corpus.formats.rows import Row
 from graftmt.corpus.headers import (
-    SIDES,
     is_known_label,
     is_label,
     is_metadata,
@@ -17,9 +16,9 @@ from graftmt.corpus.headers import (
     names_a_language,
     role_of,
 )
-from graftmt.corpus.languages import can_be_written_in, language_code, main_script
 from graftmt.corpus.text import normalize
 from graftmt.errors import UserError
+from graftmt.languages import SIDES, can_be_written_in, language_code, main_script
 
 logger = logging.getLogger(__name__)
 

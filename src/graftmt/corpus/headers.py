@@ -1,8 +1,6 @@
 """What a column's name says about it."""
 
-from graftmt.corpus.languages import is_language, language_code, words_of
-
-SIDES = ("source", "target")
+from graftmt.languages import SIDES, is_language, language_code, words_of
 
 _ROLES = {
     "source": {"source", "src", "원문", "original", "input", "document", "article", "dialogue"},

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from graftmt.corpus.formats.rows import Table
-from graftmt.corpus.languages import language_code
-from graftmt.corpus.text import user_path
 from graftmt.errors import UserError
+from graftmt.files import user_path
+from graftmt.languages import language_code
 
 UNSPLIT = "all"
 """Stands for the only split of a data set that was saved without any."""

@@ -10,9 +10,9 @@ from unicodedata import normalize as unicode_form
 
 from graftmt.corpus.columns import Layout, Wanted, find_layout
 from graftmt.corpus.formats.rows import HEAD_ROWS, Table, has_text
-from graftmt.corpus.languages import are_swapped
 from graftmt.corpus.text import MAX_FIELD_CHARS, Text, normalize, open_bytes, too_long
 from graftmt.errors import UserError
+from graftmt.languages import are_swapped
 
 logger = logging.getLogger(__name__)
 

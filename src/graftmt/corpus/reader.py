@@ -7,24 +7,11 @@ from pathlib import Path
 from graftmt.config.data import Corpus, CorpusSetting, DataConfig, names_of
 from graftmt.corpus.columns import NoSentenceColumn, Wanted
 from graftmt.corpus.formats.files import TABLE_SUFFIXES, read_tables, suffix_of
-from graftmt.corpus.headers import SIDES
 from graftmt.corpus.hub import read_dataset
 from graftmt.corpus.pairs import Pair, pairs_of_aligned_files, pairs_of_table
 from graftmt.corpus.sources import Source, corpora_of, expand, find_sources, side_of
 from graftmt.errors import UserError
-
-__all__ = [
-    "Pair",
-    "check_corpora",
-    "corpus_files",
-    "corpus_from_files",
-    "held_out_test_corpus",
-    "monolingual_files",
-    "read_pairs",
-    "text_files",
-    "validation_corpora",
-    "weighted_corpora",
-]
+from graftmt.languages import SIDES
 
 logger = logging.getLogger(__name__)
 
@@ -62,10 +49,6 @@ def corpus_from_files(files: list[str]) -> CorpusSetting:
 def corpus_files(corpus: CorpusSetting, data: DataConfig, split: str = "train") -> list[Path]:
     """Every file that `read_pairs` would read; for a data set, its Arrow files."""
     return [file for source in _sources(corpus, data, split) for file in source.files]
-
-
-def monolingual_files(data: DataConfig) -> list[Path]:
-    return text_files(data.monolingual)
 
 
 def text_files(patterns: str | list[str] | None) -> list[Path]:
@@ -107,7 +90,7 @@ def check_corpora(data: DataConfig) -> None:
         except UserError as error:
             faults.append(f"{key}: {error}")
     try:
-        monolingual_files(data)
+        text_files(data.monolingual)
     except UserError as error:
         faults.append(f"data.monolingual: {error}")
     if faults:

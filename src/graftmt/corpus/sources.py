@@ -14,9 +14,9 @@ from graftmt.config.data import Corpus, CorpusSetting, entries_of, names_of
 from graftmt.corpus.columns import BOTH_SIDES
 from graftmt.corpus.formats.files import TABLE_SUFFIXES, suffix_of, unpacked_name
 from graftmt.corpus.hub import UNSPLIT, is_saved_dataset, open_dataset
-from graftmt.corpus.languages import is_language, language_code
-from graftmt.corpus.text import user_path
 from graftmt.errors import UserError
+from graftmt.files import user_path
+from graftmt.languages import is_language, language_code
 
 logger = logging.getLogger(__name__)
 

@@ -41,7 +41,7 @@ def choose_validation(units: np.ndarray, size: int, costly: np.ndarray) -> np.nd
 
 
 def save_split(run_folder: Path, name: str, pairs: TextPairs) -> None:
-    path = _split_path(run_folder, name)
+    path = split_path(run_folder, name)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for source, reference in zip(pairs.sources, pairs.references, strict=True):
@@ -49,14 +49,19 @@ def save_split(run_folder: Path, name: str, pairs: TextPairs) -> None:
 
 
 def load_saved_split(run_folder: Path | str, name: str) -> TextPairs:
-    path = _split_path(Path(run_folder), name)
+    path = split_path(Path(run_folder), name)
     if not path.is_file():
-        saved = ", ".join(sorted(file.stem for file in path.parent.glob("*.jsonl"))) or "none"
+        saved = ", ".join(saved_splits(Path(run_folder))) or "none"
         raise UserError(f"{run_folder} has no {name} set (it has: {saved}). Give the pairs to score with --data FILE.")
     with path.open("rb") as file:
         rows = [json.loads(line) for line in file]
     return TextPairs([row["source"] for row in rows], [row["target"] for row in rows])
 
 
-def _split_path(run_folder: Path, name: str) -> Path:
+def saved_splits(run_folder: Path) -> list[str]:
+    pattern = split_path(run_folder, "*")
+    return sorted(file.stem for file in pattern.parent.glob(pattern.name))
+
+
+def split_path(run_folder: Path, name: str) -> Path:
     return run_folder / "data" / f"{name}.jsonl"

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from graftmt.corpus.reader import Pair
+from graftmt.corpus.pairs import Pair
 from graftmt.corpus.splits import TextPairs
 
 BATCH_ROWS = 8192

@@ -4,7 +4,6 @@ import codecs
 import gzip
 import io
 import logging
-import os
 import unicodedata
 import zlib
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from typing import BinaryIO, cast
 import chardet
 
 from graftmt.errors import UserError
+from graftmt.files import user_path
 
 logger = logging.getLogger(__name__)
 
@@ -29,11 +29,6 @@ _BLOCK_BYTES = 2**18
 def normalize(text: str) -> str:
     """NFC, with each run of whitespace as one space and none at the ends."""
     return " ".join(unicodedata.normalize("NFC", text).split())
-
-
-def user_path(name: str | Path) -> Path:
-    # Path.expanduser raises on the name of Excel's lock files, `~$book.xlsx`.
-    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 def read_lines(path: str | Path, encoding: str | None = None) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Several checkpoints on one set of pairs: finding the pairs, translating and comparing."""
 
-import json
 import logging
 import re
 from collections.abc import Sequence
@@ -10,16 +9,17 @@ from typing import Any
 
 from graftmt.config import Config
 from graftmt.config.loading import read_yaml
-from graftmt.corpus.languages import language_code
 from graftmt.corpus.reader import corpus_from_files, read_pairs
 from graftmt.corpus.segments import align_segments, read_segments
-from graftmt.corpus.splits import TextPairs, load_saved_split
+from graftmt.corpus.splits import TextPairs, load_saved_split, saved_splits
 from graftmt.decoding.evaluation import evaluate_checkpoint
 from graftmt.errors import UserError
-from graftmt.model.checkpoints import run_folder_of
+from graftmt.files import user_path, write_json, write_text
+from graftmt.languages import language_code
 from graftmt.scoring.comparison import System, compare_systems
 from graftmt.scoring.metrics import check_metrics, refuse_long_lines
 from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.runs import run_folder_of
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def find_evaluation_set(
     """The pairs in `files`, or else a set that the checkpoints' run held out."""
     languages = _languages(checkpoints, config)
     if files:
-        if split and all(Path(file).expanduser().is_file() for file in files):
+        if split and all(user_path(file).is_file() for file in files):
             raise UserError("--split picks a set of a run, a folder or a data set. Leave it out with --data FILE.")
         data = config.data.model_copy(update={"source_lang": languages[0], "target_lang": languages[1]})
         read = list(read_pairs(corpus_from_files(list(files)), data, split or "test"))
@@ -101,13 +101,11 @@ def compare_checkpoints(
 
 def save_comparison(systems: Sequence[System], folder: Path) -> None:
     """`scores.json`, and each system's translations under its number and name."""
-    (folder / "translations").mkdir()
     for number, system in enumerate(systems, start=1):
         name = re.sub(r"[^\w.-]+", "_", "_".join(Path(system.name).parts[-2:])).strip("._")[-60:]
         text = "".join(f"{line}\n" for line in system.outputs)
-        (folder / "translations" / f"{number}-{name}.txt").write_text(text, encoding="utf-8", newline="\n")
-    scores = json.dumps([system.as_json() for system in systems], ensure_ascii=False, indent=2)
-    (folder / "scores.json").write_text(f"{scores}\n", encoding="utf-8")
+        write_text(folder / "translations" / f"{number}-{name}.txt", text)
+    write_json(folder / "scores.json", [system.as_json() for system in systems])
 
 
 def _languages(checkpoints: Checkpoints, config: Config) -> tuple[str, str]:
@@ -129,17 +127,13 @@ def _saved_set(checkpoints: Checkpoints, split: str | None) -> tuple[str, TextPa
         raise UserError(f"{checkpoints[0][0]} is not part of a run, so it has no saved pairs. Give --data FILE.")
     if not split or split == "validation":
         named = _run_setting(runs[0], "data", "validation")
-        saved = [name for name in named if _has_set(runs[0], name)] if isinstance(named, dict) else []
+        saved = [name for name in named if name in saved_splits(runs[0])] if isinstance(named, dict) else []
         split = saved[0] if saved and split not in saved else "validation"
     pairs = load_saved_split(runs[0], split)
     for run in runs[1:]:
-        if not _has_set(run, split) or load_saved_split(run, split) != pairs:
+        if split not in saved_splits(run) or load_saved_split(run, split) != pairs:
             logger.warning("%s did not hold out the %s set of %s, so it may have trained on it.", run, split, runs[0])
     return f"{runs[0].resolve().name}'s {split} set", pairs
-
-
-def _has_set(run: Path, name: str) -> bool:
-    return (run / "data" / f"{name}.jsonl").is_file()
 
 
 def _runs(checkpoints: Checkpoints) -> list[Path]:

@@ -13,9 +13,10 @@ from graftmt.decoding.ctranslate.engine import is_converted
 from graftmt.decoding.loading import torch_device
 from graftmt.decoding.translator import Translator
 from graftmt.errors import UserError
-from graftmt.model.checkpoints import find_checkpoint, load_model
+from graftmt.model.checkpoints import load_model
 from graftmt.scoring.metrics import DEFAULT_METRICS, check_metrics, score_corpus
 from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.runs import find_checkpoint
 
 logger = logging.getLogger(__name__)
 

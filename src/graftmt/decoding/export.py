@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from graftmt.config import Config
+from graftmt.corpus.splits import saved_splits
 from graftmt.decoding.comparison import EvaluationSet, find_evaluation_set
 from graftmt.decoding.ctranslate.conversion import probe_sentences, quantize_model, write_checked_model
 from graftmt.decoding.ctranslate.engine import CTranslate2Engine, is_converted
@@ -15,11 +16,12 @@ from graftmt.decoding.settings import SETTINGS_FILE, Settings, checkpoint_settin
 from graftmt.decoding.transformers_engine import TransformersEngine
 from graftmt.decoding.translator import Translator
 from graftmt.errors import UserError
+from graftmt.files import user_path, write_json
 from graftmt.folders import output_folder
-from graftmt.model.checkpoints import find_checkpoint, load_model, run_folder_of
+from graftmt.model.checkpoints import load_model
 from graftmt.scoring.metrics import score_corpus
 from graftmt.tokenization.pair import Tokenizers
-from graftmt.tokenization.side import write_json
+from graftmt.tokenization.runs import find_checkpoint, run_folder_of
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +49,8 @@ def export_checkpoint(
         tokenizers = Tokenizers.load(checkpoint, config)
         settings = checkpoint_settings(checkpoint, tokenizers, config)
         run = run_folder_of(checkpoint)
-        split = None if all(Path(file).expanduser().is_file() for file in data_files) else "validation"
-        has_pairs = data_files or (run and any(file.stem != "test" for file in run.glob("data/*.jsonl")))
+        split = None if all(user_path(file).is_file() for file in data_files) else "validation"
+        has_pairs = data_files or (run and set(saved_splits(run)) - {"test"})
         validation = find_evaluation_set([(name, checkpoint)], config, data_files, split, ()) if has_pairs else None
         try:
             report = _write(checkpoint, tokenizers, folder, settings, quantization, validation)

@@ -13,8 +13,9 @@ from graftmt.decoding.ctranslate.options import check_honoured
 from graftmt.decoding.engine import Engine, EngineOptions, Unsupported
 from graftmt.decoding.settings import Settings, checkpoint_settings
 from graftmt.errors import UserError
-from graftmt.model.checkpoints import find_checkpoint, load_model
+from graftmt.model.checkpoints import load_model
 from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.runs import find_checkpoint
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from graftmt.config import Config, GenerateConfig
 from graftmt.config.section import unknown_key
 from graftmt.errors import UserError
+from graftmt.files import read_json
 from graftmt.tokenization.checks import length_limit
-from graftmt.tokenization.hub import read_json
 from graftmt.tokenization.pair import Tokenizers
 
 if TYPE_CHECKING:

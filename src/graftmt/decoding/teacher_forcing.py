@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from graftmt.corpus.buckets import length_buckets
 from graftmt.corpus.text import normalize
+from graftmt.model.inference import eval_mode, padded
 from graftmt.tokenization.pair import Tokenizers
 
 # A batch's tokens times the vocabulary. About half are target tokens, whose logits then take 128 MB.
@@ -32,22 +32,17 @@ def teacher_forced_loss(
     source_lengths, target_lengths = (np.array([len(pair[side]) for pair in pairs]) for side in (0, 1))
     max_tokens = min(_MAX_BATCH_TOKENS, _MAX_LOGITS // model.get_output_embeddings().weight.shape[0])
 
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
-    try:
+    with eval_mode(model):
         buckets = length_buckets(source_lengths, target_lengths, max_tokens)
         total = sum(_batch_loss(model, tokenizers, [pairs[row] for row in bucket]) for bucket in buckets)
-    finally:
-        for module, training in modes.items():
-            module.training = training
     return float(total), int(target_lengths.sum())
 
 
 @torch.no_grad()
 def _batch_loss(model: PreTrainedModel, tokenizers: Tokenizers, batch: list[tuple[list[int], list[int]]]) -> float:
-    source_ids, source_mask = _padded([source for source, _ in batch], tokenizers.source_pad_id, model.device)
+    source_ids, source_mask = padded([source for source, _ in batch], tokenizers.source_pad_id, model.device)
     decoder_rows = [[tokenizers.start_id, *labels[:-1]] for _, labels in batch]
-    decoder_ids, real = _padded(decoder_rows, tokenizers.pad_id, model.device)
+    decoder_ids, real = padded(decoder_rows, tokenizers.pad_id, model.device)
     # The output layer is the costliest, so it sees real positions only: (batch, length, width) to (1, tokens, width).
     with model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: inputs[0][real][None]):
         logits = model(
@@ -59,10 +54,3 @@ def _batch_loss(model: PreTrainedModel, tokenizers: Tokenizers, batch: list[tupl
         ).logits[0]
     targets = torch.tensor([label for _, labels in batch for label in labels], device=logits.device)
     return torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum").item()
-
-
-def _padded(rows: list[list[int]], pad_id: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """Ids and their mask, both (batch, length). GPT-2 pads with EOS, so the mask comes from lengths."""
-    ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=pad_id)
-    mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
-    return ids.to(device), mask.to(device)

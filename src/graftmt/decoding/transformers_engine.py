@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
-from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from graftmt.decoding.batches import length_sorted_batches
 from graftmt.decoding.engine import Hypothesis, end_ids, hit_cap
 from graftmt.decoding.settings import Settings, to_generation_config
+from graftmt.model.inference import eval_mode, padded
 from graftmt.model.weights import quietly
 from graftmt.tokenization.pair import Tokenizers
 
@@ -58,7 +58,7 @@ class TransformersEngine:
         shifted = [self.settings["decoder_start_token_id"], *ids[:-1]]
         inputs, mask, labels = torch.tensor([shifted, [1] * len(ids), ids], device=self.model.device)
         decoder = {"decoder_input_ids": inputs[None], "decoder_attention_mask": mask[None]}
-        logits = self.model(**self._padded([source]), **decoder).logits[0]
+        logits = self.model(**self._inputs([source]), **decoder).logits[0]
         # A forced token costs nothing.
         forced_end = "forced_eos_token_id" in self.settings and hit_cap(ids, self.settings)
         chosen = slice(int("forced_bos_token_id" in self.settings), len(ids) - forced_end)
@@ -101,7 +101,7 @@ class TransformersEngine:
     def _generate(self, sources: list[list[int]], count: int, limit: int) -> list[list[list[int]]]:
         needs_text = "stop_strings" in self.settings or self.settings.get("token_healing")
         rows = self.model.generate(
-            **self._padded(sources),
+            **self._inputs(sources),
             max_new_tokens=limit,
             num_return_sequences=count,
             **({"tokenizer": self._tokenizers.target} if needs_text else {}),
@@ -110,28 +110,22 @@ class TransformersEngine:
         outputs = [row[: next((at + 1 for at, token in enumerate(row) if token in ends), None)] for row in rows]
         return [outputs[start : start + count] for start in range(0, len(outputs), count)]
 
-    def _padded(self, sources: list[list[int]]) -> dict[str, torch.Tensor]:
-        rows = [torch.tensor(source) for source in sources]
-        input_ids = pad_sequence(rows, batch_first=True, padding_value=self._tokenizers.source_pad_id)
+    def _inputs(self, sources: list[list[int]]) -> dict[str, torch.Tensor]:
+        input_ids, real = padded(sources, self._tokenizers.source_pad_id, self.model.device)
         # Left to itself, `generate` would guess this mask from the decoder's pad id.
-        mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
-        return {"input_ids": input_ids.to(self.model.device), "attention_mask": mask.to(self.model.device)}
+        return {"input_ids": input_ids, "attention_mask": real.long()}
 
     @contextmanager
     def _borrowed_model(self) -> Iterator[None]:
         """The model in eval mode under our settings, and afterwards as it was: it may be in training."""
-        modes = {module: module.training for module in self.model.modules()}
         own_config = self.model.generation_config
-        self.model.eval()
         self.model.generation_config = self._generation_config
         try:
             # GPT-2 takes its start token for padding, and warns.
-            with quietly():
+            with eval_mode(self.model), quietly():
                 yield
         finally:
             self.model.generation_config = own_config
-            for module, training in modes.items():
-                module.training = training
 
 
 class TrainingEngine(TransformersEngine):

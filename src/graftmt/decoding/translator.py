@@ -8,12 +8,12 @@ from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 from graftmt.config import Config, GenerateConfig
-from graftmt.corpus.languages import language_code
 from graftmt.corpus.text import normalize
 from graftmt.decoding.engine import Engine, EngineOptions, Hypothesis, hit_cap
 from graftmt.decoding.loading import open_checkpoint
 from graftmt.decoding.settings import check_list_length, resolve_settings
 from graftmt.decoding.splitting import split_to_fit
+from graftmt.languages import language_code
 from graftmt.tokenization.pair import Tokenizers
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from graftmt.corpus.buckets import length_buckets
-from graftmt.corpus.languages import scripts_of
+from graftmt.languages import scripts_of
 from graftmt.model.alignment import align
 from graftmt.tokenization.pair import Tokenizers
 

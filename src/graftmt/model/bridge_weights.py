@@ -10,8 +10,8 @@ from torch.nn import functional
 from transformers import EncoderDecoderModel, PreTrainedModel
 
 from graftmt.corpus.buckets import length_buckets
-from graftmt.model.bridge_examples import padded
 from graftmt.model.families import CrossAttention, Projection, cross_attention_of, layers_of
+from graftmt.model.inference import padded
 from graftmt.model.ridge import LinearMap, Regression
 from graftmt.tokenization.pair import Tokenizers
 

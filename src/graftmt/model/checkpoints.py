@@ -1,20 +1,17 @@
 """Finding, loading and saving checkpoints. Importing this loads neither torch nor transformers."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graftmt.errors import UserError
+from graftmt.files import flush_to_disk, read_json
 from graftmt.folders import output_folder
 from graftmt.model.families import FAMILIES
-from graftmt.tokenization.hub import read_json
 from graftmt.tokenization.pair import Tokenizers, read_record
-from graftmt.tokenization.runs import WHOLE_MARK, find_checkpoint, run_folder_of, whole_checkpoints
+from graftmt.tokenization.runs import WHOLE_MARK
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
-
-__all__ = ["find_checkpoint", "load_model", "mark_whole", "run_folder_of", "save_checkpoint", "whole_checkpoints"]
 
 
 def load_model(folder: str | Path, tokenizers: Tokenizers | None = None) -> "PreTrainedModel":
@@ -47,6 +44,5 @@ def mark_whole(checkpoint: str | Path) -> None:
     """Record that every file is written. They are flushed first, so that the mark is true after a power cut."""
     for path in Path(checkpoint).rglob("*"):
         if path.is_file():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
+            flush_to_disk(path)
     (Path(checkpoint) / WHOLE_MARK).touch()

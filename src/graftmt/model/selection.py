@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from graftmt.errors import UserError
-from graftmt.model.checkpoints import find_checkpoint, whole_checkpoints
+from graftmt.files import user_path
+from graftmt.tokenization.runs import find_checkpoint, whole_checkpoints
 
 
 def select_checkpoints(names: Sequence[str], every: bool = False, last: int | None = None) -> list[tuple[str, Path]]:
@@ -13,7 +14,7 @@ def select_checkpoints(names: Sequence[str], every: bool = False, last: int | No
         return [(name, find_checkpoint(name)) for name in names]
     selected = []
     for name in names:
-        run = Path(name).expanduser()
+        run = user_path(name)
         if not (kept := whole_checkpoints(run) if run.is_dir() else []):
             raise UserError(f"{name} has no checkpoint-N folders that graftmt finished. Name the checkpoints.")
         if last is not None and not 0 < last <= len(kept):

@@ -7,11 +7,11 @@ from typing import Any
 from markupsafe import Markup
 
 from graftmt.corpus.statistics import sizes
+from graftmt.languages import SIDES
 from graftmt.reports.page import render_page
 from graftmt.reports.plots import bar_plot
 
 Analysis = dict[str, Any]
-SIDES = ("source", "target")
 
 
 @dataclass(frozen=True)

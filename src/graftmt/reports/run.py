@@ -7,9 +7,11 @@ from typing import Any
 from markupsafe import Markup
 
 from graftmt.config.loading import read_yaml
+from graftmt.files import read_json
 from graftmt.reports.page import render_page
 from graftmt.reports.plots import line_plot
 from graftmt.reports.scores import COLUMNS, score_table
+from graftmt.scoring.metrics import DIRECTIONS
 
 _LISTED_SAMPLES = 10
 _LISTED_STEPS = 4
@@ -21,8 +23,8 @@ _Log = list[dict[str, Any]]
 def write_run_report(run_folder: Path | str) -> Path:
     """Write `report.html` for a run that has its `results.json`."""
     folder = Path(run_folder)
-    results = json.loads((folder / "results.json").read_bytes())
-    history = json.loads((folder / "trainer_state.json").read_bytes())["log_history"]
+    results = read_json(folder / "results.json")
+    history = read_json(folder / "trainer_state.json")["log_history"]
     config = read_yaml(folder / "config.yaml")
     metric = str(results["metric"]).removeprefix("eval_")
     render_page(
@@ -47,7 +49,7 @@ def _plots(history: _Log, sets: list[str]) -> list[Markup]:
         return {sets[0]: f"eval_{key}"} | {name: f"eval_{name}_{key}" for name in sets[1:]}
 
     charts = {"Loss": on_each_set("loss") | {"training": "loss"}}
-    charts |= {column.label: on_each_set(key) for key, column in COLUMNS.items() if column.direction and key != "loss"}
+    charts |= {COLUMNS[key].label: on_each_set(key) for key in DIRECTIONS if key != "loss"}
     charts["Learning rate"] = {"training": "learning_rate"}
     plots = []
     for label, keys in charts.items():

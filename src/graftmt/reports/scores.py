@@ -4,26 +4,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from graftmt.scoring.metrics import DIRECTIONS
 from graftmt.scoring.significance import SIGNIFICANCE_LEVEL
 
 
 class Column(NamedTuple):
     label: str
     digits: int
-    direction: int
-    """1 when higher is better, -1 when lower is, and 0 when neither."""
 
 
 COLUMNS = {
-    "bleu": Column("BLEU", 2, 1),
-    "chrf": Column("chrF", 2, 1),
-    "ter": Column("TER", 2, -1),
-    "rouge1": Column("ROUGE-1", 2, 1),
-    "rouge2": Column("ROUGE-2", 2, 1),
-    "rougeL": Column("ROUGE-L", 2, 1),
-    "loss": Column("Loss", 3, -1),
-    "length_ratio": Column("Length ratio", 2, 0),
-    "sentences_per_second": Column("Sentences/s", 1, 0),
+    "bleu": Column("BLEU", 2),
+    "chrf": Column("chrF", 2),
+    "ter": Column("TER", 2),
+    "rouge1": Column("ROUGE-1", 2),
+    "rouge2": Column("ROUGE-2", 2),
+    "rougeL": Column("ROUGE-L", 2),
+    "loss": Column("Loss", 3),
+    "length_ratio": Column("Length ratio", 2),
+    "sentences_per_second": Column("Sentences/s", 1),
 }
 
 
@@ -65,7 +64,7 @@ def _cell(key: str, row: Mapping[str, Any], first: Mapping[str, Any]) -> Cell:
         value=f"{row[key]:,.{digits}f}",
         interval="" if interval is None else f"± {interval:.{digits}f}",
         test="" if p_value is None else f"p = {p_value:.3f}{' *' if significant else ''}",
-        verdict=("good" if (row[key] - first[key]) * COLUMNS[key].direction > 0 else "bad") if significant else "",
+        verdict=("good" if (row[key] - first[key]) * DIRECTIONS.get(key, 0) > 0 else "bad") if significant else "",
     )
 
 
@@ -80,6 +79,6 @@ def _legend(keys: Sequence[str]) -> str:
         notes.append("± is the 95% confidence interval.")
     if any(key.endswith("_p_value") for key in keys):
         notes.append(f"p tests the difference from the first system; * marks p < {SIGNIFICANCE_LEVEL}.")
-    if lower := [column.label for key, column in COLUMNS.items() if key in keys and column.direction < 0]:
+    if lower := [column.label for key, column in COLUMNS.items() if key in keys and DIRECTIONS.get(key) == -1]:
         notes.append(f"Lower is better for {' and '.join(lower).replace('Loss', 'loss')}.")
     return " ".join(notes)

@@ -1,6 +1,5 @@
 """Each metric as sentence statistics that add up, so that any subset or resample is scored without rereading text."""
 
-import re
 from collections.abc import Sequence
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -11,13 +10,14 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.metrics.base import Metric
 
 from graftmt.errors import UserError
+from graftmt.languages import language_code
 
 # The default, 13a, splits at spaces, which leaves particles attached in Korean and whole clauses in the others.
 _BLEU_TOKENIZERS = {
-    **dict.fromkeys(("ko", "kr", "kor", "korean"), "ko-mecab"),
-    **dict.fromkeys(("zh", "zho", "cmn", "yue", "chinese"), "zh"),
-    **dict.fromkeys(("ja", "jp", "jpn", "japanese"), "ja-mecab"),
-    **dict.fromkeys(("th", "tha", "thai", "km", "khm", "lo", "lao", "my", "mya"), "char"),
+    "ko": "ko-mecab",
+    "ja": "ja-mecab",
+    **dict.fromkeys(("zh", "yue"), "zh"),
+    **dict.fromkeys(("th", "km", "lo", "my"), "char"),
 }
 ROUGE_TYPES = ("rouge1", "rouge2", "rougeL")
 
@@ -58,7 +58,7 @@ class _Rouge:
         from rouge_score.tokenizers import DefaultTokenizer
 
         # Published English figures use the stock tokenizer, which deletes everything but a-z and 0-9.
-        words = None if _language(target_lang) in ("en", "eng", "english") else _UnicodeWords(target_lang)
+        words = None if language_code(target_lang) == "en" else _UnicodeWords(target_lang)
         self.scorer = RougeScorer(ROUGE_TYPES, tokenizer=words or DefaultTokenizer(use_stemmer=True))
         self.tokenization = f"tok:{words.name}|stem:no" if words else "tok:ascii|stem:porter"
         self.reference_count = 1
@@ -94,13 +94,8 @@ def make_measure(name: str, target_lang: str) -> Measure:
 
 
 def _bleu(target_lang: str) -> BLEU:
-    tokenizer = _BLEU_TOKENIZERS.get(_language(target_lang), "13a")
+    tokenizer = _BLEU_TOKENIZERS.get(language_code(target_lang), "13a")
     if tokenizer == "ja-mecab" and not (find_spec("MeCab") and find_spec("ipadic")):
         raise UserError("Scoring Japanese needs its morphological analyser. Run: pip install 'sacrebleu[ja]'")
     # `force` silences a warning about tokenized text, which would be repeated for every chunk of lines.
     return BLEU(tokenize=tokenizer, force=True)
-
-
-def _language(code: str) -> str:
-    """`ko` from `ko-KR`, and `kor` from NLLB's `kor_Hang`."""
-    return re.split(r"[-_]", code.lower())[0]

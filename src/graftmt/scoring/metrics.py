@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from graftmt.errors import UserError, nearest
-from graftmt.scoring.measures import Measure, make_measure
+from graftmt.scoring.measures import ROUGE_TYPES, Measure, make_measure
 
 METRICS = ("bleu", "chrf", "ter", "rouge")
 DEFAULT_METRICS = ("bleu", "chrf")
+DIRECTIONS = {"bleu": 1, "chrf": 1, "ter": -1, **dict.fromkeys(ROUGE_TYPES, 1), "loss": -1}
+"""For each score that ranks models: 1 when higher is better, and -1 when lower is."""
 # Both align words in quadratic time and memory.
 MAX_LINE_WORDS = {"ter": 500, "rouge": 3000}
 # sacrebleu holds the n-grams of every reference that it is given: about 30 KB a line.

@@ -1,13 +1,11 @@
 """The cache of prepared corpora: what an entry depends on, and building it exactly once."""
 
 import hashlib
-import json
 import logging
 import shutil
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
@@ -15,6 +13,7 @@ from graftmt.config import DataConfig
 from graftmt.config.cache import cache_root
 from graftmt.corpus.reader import corpus_files, held_out_test_corpus, validation_corpora, weighted_corpora
 from graftmt.errors import UserError
+from graftmt.files import digest, user_path
 from graftmt.folders import output_folder
 from graftmt.tokenization.pair import Tokenizers
 
@@ -25,7 +24,7 @@ FORMAT_VERSION = 1
 
 
 def corpora_folder(data: DataConfig) -> Path:
-    folder = (Path(data.cache_dir).expanduser() if data.cache_dir else cache_root()) / "corpora"
+    folder = (user_path(data.cache_dir) if data.cache_dir else cache_root()) / "corpora"
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -57,10 +56,6 @@ def build_once(entry: Path, build: Callable[[Path], None]) -> None:
                 shutil.rmtree(killed_build)
             with output_folder(entry, overwrite=False) as scratch:
                 build(scratch)
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
 
 
 def _file_digest(path: Path) -> str:

@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftmt.config.section import Auto
+from graftmt.cores import usable_cores
 from graftmt.corpus.selection import Selection
 from graftmt.corpus.table import take_rows
+from graftmt.languages import SIDES
 from graftmt.tokenization.checks import check_tokenizers
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.words import corpus_encoder
@@ -26,12 +28,12 @@ class PairEncoder:
     def __init__(self, tokenizers: Tokenizers, num_workers: Auto | int) -> None:
         self._sources = corpus_encoder(tokenizers.encode_sources, tokenizers.source_side.backend)
         self._targets = corpus_encoder(tokenizers.encode_targets, tokenizers.target_side.backend)
-        self._threads = min(os.cpu_count() or 1, MOST_THREADS) if num_workers == "auto" else num_workers
+        self._threads = min(usable_cores(), MOST_THREADS) if num_workers == "auto" else num_workers
 
     def batches(self, pairs: pa.Table, rows: np.ndarray) -> Iterator[pa.RecordBatch]:
         """The rows at ascending indices, in order and never truncated, with their ids and their `row`."""
         pairs = pairs.select(["source", "target", "corpus"])
-        sizes = sum(pc.binary_length(pairs[side]).to_numpy()[rows] for side in ("source", "target"))
+        sizes = sum(pc.binary_length(pairs[side]).to_numpy()[rows] for side in SIDES)
         starts = np.flatnonzero(np.diff(np.cumsum(sizes, dtype=np.int64) // BATCH_BYTES)) + 1
         with _tokenizers_on_one_thread(), ThreadPoolExecutor(self._threads) as pool:
             yield from pool.map(lambda part: self._encode(pairs, part), np.split(rows, starts) if len(rows) else [])

@@ -1,12 +1,11 @@
 """From a model's name to a local folder. What is already cached is used without asking the hub."""
 
-import json
 from collections.abc import Callable
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 
 from graftmt.errors import UserError
+from graftmt.files import read_json, user_path
 
 RECORD_FILE = "graftmt.json"
 SOURCE_FOLDER = "source_tokenizer"
@@ -40,19 +39,6 @@ def model_folder(name: str | Path, key: str) -> Path:
     return _folder(str(name), key, has_weights, weights=True, code=False)
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """A model's settings file; each of them is optional."""
-    if not path.is_file():
-        return {}
-    try:
-        content = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise UserError(f"{path} is damaged ({error}). Copy or download it again.") from None
-    if not isinstance(content, dict):
-        raise UserError(f"{path} is damaged (it holds no settings). Copy or download it again.")
-    return content
-
-
 def has_tokenizer(folder: Path) -> bool:
     if any(any(folder.glob(pattern)) for pattern in ("tokenizer.json", "merges.txt", "*.model", "target.spm")):
         return True
@@ -74,7 +60,7 @@ def has_weights(folder: Path) -> bool:
 
 
 def _folder(name: str, key: str, is_complete: Callable[[Path], bool], weights: bool, code: bool) -> Path:
-    if (path := Path(name).expanduser()).is_dir():
+    if (path := user_path(name)).is_dir():
         return path
     if path.exists():
         raise UserError(f"{key}: {name} is a file. Give the folder that holds the model or tokenizer.")

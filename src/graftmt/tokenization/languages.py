@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from graftmt.config import Config
-from graftmt.corpus.languages import language_code
 from graftmt.errors import UserError, nearest
+from graftmt.languages import language_code
 from graftmt.tokenization.side import Side
 
 _LANGUAGE_TOKEN = re.compile(r"__(\w+)__|>>(\w+)<<|([a-z]{3}_[A-Z][a-z]{3})")

@@ -3,14 +3,15 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graftmt.config import Config
 from graftmt.config.model import RANDOM
-from graftmt.corpus.languages import language_code
 from graftmt.errors import UserError
+from graftmt.files import read_json, user_path
+from graftmt.languages import language_code
 from graftmt.tokenization.checks import length_limit
-from graftmt.tokenization.hub import SOURCE_FOLDER, has_tokenizer, read_json, tokenizer_folder
+from graftmt.tokenization.hub import SOURCE_FOLDER, has_tokenizer, tokenizer_folder
 from graftmt.tokenization.languages import add_language_tokens, task_prefix
 from graftmt.tokenization.pair import Tokenizers, read_record, read_saved
 from graftmt.tokenization.reading import add_leading_space, read_side
@@ -18,22 +19,10 @@ from graftmt.tokenization.runs import find_checkpoint
 from graftmt.tokenization.side import Side
 from graftmt.tokenization.special import set_source_tokens, set_target_tokens
 
-if TYPE_CHECKING:
-    from transformers import PreTrainedTokenizerFast
-
 logger = logging.getLogger(__name__)
 
 GRAFT = "encoder-decoder"
 HALF_OF = {"source": "encoder", "target": "decoder"}
-
-
-def load_tokenizer(name: str | Path, key: str = "tokenizer") -> "PreTrainedTokenizerFast":
-    """One tokenizer by hub id or folder, with its own control tokens around the text."""
-    side = read_side(name, key)
-    # KoGPT2 declares no tokens, and was trained to start with its EOS.
-    if (eos := side.role_id("eos_token")) is not None and side.role_id("bos_token", "cls_token") is None:
-        side.assign("bos_token", next(iter(side.frame[0]), eos))
-    return side.stock
 
 
 def load_tokenizers(config: Config) -> Tokenizers:
@@ -45,7 +34,7 @@ def load_tokenizers(config: Config) -> Tokenizers:
     if read_record(folder):
         return _of_earlier_run(folder, config)
     # A hub model goes by its id, in messages and in checkpoints, and not by its place in the cache.
-    return _of_plain_model(folder, config, None if Path(model.checkpoint).expanduser().exists() else model.checkpoint)
+    return _of_plain_model(folder, config, None if user_path(model.checkpoint).exists() else model.checkpoint)
 
 
 def checkpoint_tokenizers(folder: Path, config: Config) -> Tokenizers:

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from graftmt.config import DataConfig
 from graftmt.corpus.cleaning import repeats, shares_sentence
-from graftmt.corpus.reader import Pair, monolingual_files
+from graftmt.corpus.pairs import Pair
+from graftmt.corpus.reader import text_files
 from graftmt.corpus.splits import TextPairs
 from graftmt.corpus.table import SCHEMA, to_batches
 from graftmt.corpus.text import normalize, read_lines
@@ -68,7 +69,7 @@ def load_monolingual(data: DataConfig, tokenizers: Tokenizers, held_out: list[Te
 
 
 def _lines(data: DataConfig) -> Iterator[str]:
-    for file in monolingual_files(data):
+    for file in text_files(data.monolingual):
         yield from filter(None, map(normalize, read_lines(file, data.encoding)))
 
 

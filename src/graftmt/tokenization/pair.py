@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from graftmt.config import Config
 from graftmt.errors import UserError
-from graftmt.tokenization.hub import RECORD_FILE, SOURCE_FOLDER, read_json
-from graftmt.tokenization.side import Side, write_json
+from graftmt.files import read_json, write_json
+from graftmt.tokenization.hub import RECORD_FILE, SOURCE_FOLDER
+from graftmt.tokenization.side import Side
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast

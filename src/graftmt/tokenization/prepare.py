@@ -1,7 +1,6 @@
 """From the `data` section to a cleaned, split and tokenized corpus, built once and cached."""
 
 import hashlib
-import json
 import logging
 import shutil
 from collections.abc import Iterator
@@ -18,11 +17,12 @@ from graftmt.config import DataConfig
 from graftmt.corpus.cleaning import describe_heavy_drops, warn_of_idle_settings
 from graftmt.corpus.reader import weighted_corpora
 from graftmt.corpus.selection import Selection
-from graftmt.corpus.splits import TextPairs, load_saved_split, save_split
+from graftmt.corpus.splits import TextPairs, load_saved_split, save_split, saved_splits, split_path
 from graftmt.corpus.statistics import describe_sizes
 from graftmt.corpus.table import text_pairs
 from graftmt.errors import UserError
-from graftmt.tokenization.cache import build_once, digest, entry_for
+from graftmt.files import digest, read_json, whole_file, write_json
+from graftmt.tokenization.cache import build_once, entry_for
 from graftmt.tokenization.encoding import PairEncoder, check_on_sample, is_overlong
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.similarity import SentenceSimilarity
@@ -57,18 +57,17 @@ class PreparedCorpus:
 
     def save_to_run(self, folder: Path | str) -> None:
         """Copy the dropped rows and the held-out sets, so that a run outlives the cache."""
-        for file in [self.folder / "dropped.csv", *self.folder.glob("data/*")]:
-            copy = Path(folder) / file.relative_to(self.folder)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, partial := copy.with_name(f".{copy.name}.partial"))
-            partial.replace(copy)
+        sets = (split_path(self.folder, name) for name in saved_splits(self.folder))
+        for file in [self.folder / "dropped.csv", *sets]:
+            with whole_file(Path(folder) / file.relative_to(self.folder)) as copy:
+                shutil.copyfile(file, copy)
 
 
 def prepare_corpus(data: DataConfig, tokenizers: Tokenizers) -> PreparedCorpus:
     entry = entry_for(data, tokenizers)
     warn_of_idle_settings(data)
     build_once(entry, lambda folder: _build(data, tokenizers, folder))
-    manifest = json.loads((entry / "manifest.json").read_bytes())
+    manifest = read_json(entry / "manifest.json")
     counts = manifest["counts"]
     _log_counts(counts)
     return PreparedCorpus(
@@ -110,7 +109,7 @@ def _build(data: DataConfig, tokenizers: Tokenizers, folder: Path) -> None:
     for name, pairs in selection.held_out().items():
         save_split(folder, name, text_pairs(pairs))
     manifest = {"counts": counts, "fingerprint": _fingerprint(selection, tokenizers)}
-    (folder / "manifest.json").write_text(json.dumps(manifest), encoding="utf-8")
+    write_json(folder / "manifest.json", manifest)
     del selection  # Windows cannot delete a mapped file.
     scratch_file.unlink()
 

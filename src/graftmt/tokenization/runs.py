@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from graftmt.errors import UserError
-from graftmt.tokenization.hub import model_folder, read_json, tokenizer_folder
+from graftmt.files import read_json, user_path
+from graftmt.tokenization.hub import model_folder, tokenizer_folder
 
 WHOLE_MARK = "complete"
 
@@ -27,7 +28,7 @@ def find_checkpoint(name: str | Path, key: str = "checkpoint", weights: bool = T
 
 def run_folder_of(checkpoint: str | Path) -> Path | None:
     """The run that a folder is, or lies in."""
-    folder = Path(checkpoint).expanduser().resolve()
+    folder = user_path(checkpoint).resolve()
     in_run = re.fullmatch(r"final|checkpoint-\d+", folder.name)
     run = folder.parent if in_run else folder
     return run if _is_run(run) else None

@@ -4,7 +4,6 @@ It is saved as a generic fast tokenizer. transformers loads that as written, whi
 rebuild the pipeline from the vocabulary and drop the rest.
 """
 
-import json
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tokenizers import Tokenizer, processors
 
 from graftmt.errors import UserError
-from graftmt.tokenization.hub import read_json
+from graftmt.files import read_json, write_json
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
@@ -110,7 +109,3 @@ def read_backend(path: Path) -> Tokenizer:
         return Tokenizer.from_file(str(path))
     except Exception as error:  # The library raises nothing narrower.
         raise UserError(f"Cannot read {path} ({error}). Copy or download it again.") from None
-
-
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -10,6 +10,8 @@ from transformers import Seq2SeqTrainingArguments
 from graftmt.config import Config, TrainConfig
 from graftmt.config.section import unknown_key, valid_keys
 from graftmt.errors import UserError
+from graftmt.scoring.measures import ROUGE_TYPES
+from graftmt.scoring.metrics import DIRECTIONS
 from graftmt.training.hardware import Hardware
 
 _FIELD_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Seq2SeqTrainingArguments) if field.init}
@@ -138,13 +140,13 @@ def training_arguments(train: TrainConfig, hardware: Hardware) -> Seq2SeqTrainin
 
 def greater_is_better(train: TrainConfig) -> bool:
     given = train.trainer_keys.get("greater_is_better")
-    return not best_metric(train).endswith(("loss", "ter")) if given is None else bool(given)
+    return DIRECTIONS.get(best_metric(train)) != -1 if given is None else bool(given)
 
 
 def best_metric(train: TrainConfig) -> str:
     """The name, less `eval_`, of the logged score that picks the best checkpoint."""
     name = (train.metric_for_best_model or train.metrics[0]).removeprefix("eval_").removeprefix("eval/")
-    scored = ["loss", *train.metrics, *(["rouge1", "rouge2", "rougeL"] if "rouge" in train.metrics else [])]
+    scored = ["loss", *train.metrics, *(ROUGE_TYPES if "rouge" in train.metrics else ())]
     if name not in scored:
         raise UserError(f"train.metric_for_best_model is {name}, but only these are scored: {', '.join(scored)}.")
     return "rougeL" if name == "rouge" else name

@@ -11,10 +11,10 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from graftmt.corpus.text import user_path
+from graftmt.corpus.splits import split_path
 from graftmt.errors import UserError
-from graftmt.model.checkpoints import whole_checkpoints
-from graftmt.tokenization.runs import WHOLE_MARK
+from graftmt.files import user_path, write_json, write_text
+from graftmt.tokenization.runs import WHOLE_MARK, whole_checkpoints
 
 RECORD = "run.json"
 RESULTS = "results.json"
@@ -66,7 +66,7 @@ class RunFolder:
 
     def open(self, record: dict[str, Any]) -> None:
         """From here on, whatever has one of a run's names is this run's own."""
-        self.write_json(RECORD, record)
+        write_json(self.path / RECORD, record)
         self._is_open = True
 
     def checkpoints(self) -> list[Path]:
@@ -74,7 +74,7 @@ class RunFolder:
 
     def entries(self, sets: Sequence[str]) -> list[Path]:
         """All that exists under the names that a run writes, less its record."""
-        names = ["config.yaml", "dropped.csv", SAMPLES, *(f"data/{name}.jsonl" for name in sets)]
+        names = ["config.yaml", "dropped.csv", SAMPLES, *(str(split_path(Path(), name)) for name in sets)]
         return [*self.outcome(sets), *self._numbered(), *self._existing(names)]
 
     def outcome(self, sets: Sequence[str]) -> list[Path]:
@@ -94,18 +94,6 @@ class RunFolder:
             else:
                 entry.unlink()
 
-    def write(self, name: str, text: str) -> None:
-        path = self.path / name
-        path.parent.mkdir(exist_ok=True)
-        with (partial := path.with_name(f".{path.name}.partial")).open("w", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-
-    def write_json(self, name: str, content: Any) -> None:
-        self.write(name, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
-
     def append_samples(self, step: int, samples: list[dict[str, str]]) -> None:
         with (self.path / SAMPLES).open("a", encoding="utf-8") as file:
             file.writelines(json.dumps({"step": step, **sample}, ensure_ascii=False) + "\n" for sample in samples)
@@ -114,7 +102,8 @@ class RunFolder:
         with suppress(FileNotFoundError):
             # What follows the last line end was cut short.
             lines = (self.path / SAMPLES).read_bytes().split(b"\n")[:-1]
-            self.write(SAMPLES, "".join(f"{line.decode()}\n" for line in lines if json.loads(line)["step"] <= step))
+            kept = (line.decode() for line in lines if json.loads(line)["step"] <= step)
+            write_text(self.path / SAMPLES, "".join(f"{line}\n" for line in kept))
 
     def publish(self, best: Path) -> None:
         """Make `final/` from a checkpoint, and keep only the newest checkpoint ready to resume."""

@@ -4,12 +4,12 @@ from graftmt.config import Config, ModelConfig
 from graftmt.config.model import RANDOM
 from graftmt.decoding.settings import check_keys
 from graftmt.model.assembly import check_model
-from graftmt.model.checkpoints import find_checkpoint
 from graftmt.scoring.metrics import check_metrics
 from graftmt.tokenization.hub import model_folder
 from graftmt.tokenization.loading import HALF_OF, load_tokenizers
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus, prepare_corpus
+from graftmt.tokenization.runs import find_checkpoint
 from graftmt.training.arguments import best_metric, checked_trainer_keys
 
 

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 from graftmt.config import Config
+from graftmt.languages import SIDES
 from graftmt.tokenization.monolingual import load_monolingual
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
@@ -57,7 +58,7 @@ def plan_run(config: Config, corpus: PreparedCorpus, tokenizers: Tokenizers, har
 
 def _size_of(corpus: PreparedCorpus) -> CorpusSize:
     table = corpus.train.with_format("arrow")[:]
-    return CorpusSize(len(table), sum(table[f"{side}_length"].to_numpy().mean() for side in ("source", "target")))
+    return CorpusSize(len(table), sum(table[f"{side}_length"].to_numpy().mean() for side in SIDES))
 
 
 def _describe(plan: Plan, hardware: Hardware) -> str:

@@ -12,9 +12,9 @@ from graftmt.config import Config
 from graftmt.corpus.splits import TextPairs
 from graftmt.decoding.evaluation import evaluate_checkpoint
 from graftmt.decoding.teacher_forcing import teacher_forced_loss
+from graftmt.files import read_json, write_json, write_text
 from graftmt.model.checkpoints import load_model
 from graftmt.reports.run import write_run_report
-from graftmt.tokenization.hub import read_json
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.arguments import best_metric
@@ -40,7 +40,7 @@ def finish_run(
     ranking = Ranking(config.train, state)
     best = ranking.best_of(checkpoints)
     folder.publish(best)
-    folder.write(STATE, (checkpoints[-1] / STATE).read_text(encoding="utf-8"))
+    write_text(folder.path / STATE, (checkpoints[-1] / STATE).read_text(encoding="utf-8"))
 
     sets = {**corpus.validation, **({"test": corpus.test} if corpus.test and config.train.score_test else {})}
     clock = state.log_history[-1]
@@ -56,7 +56,7 @@ def finish_run(
         **_score_final(folder, sets, config, hardware),
     }
     tracker.log_results(results)
-    folder.write_json(RESULTS, results)
+    write_json(folder.path / RESULTS, results)
     return saved_results(folder)
 
 
@@ -78,7 +78,7 @@ def _score_final(
     final, device = folder.path / FINAL, "cpu" if hardware.device.type == "cpu" else "auto"
     evaluations = evaluate_checkpoint(final, sets, metrics=config.train.metrics, device=device)
     for name, evaluation in evaluations.items():
-        folder.write(f"translations/{name}.txt", "".join(f"{line}\n" for line in evaluation.translations))
+        write_text(folder.path / f"translations/{name}.txt", "".join(f"{line}\n" for line in evaluation.translations))
     first = next(iter(sets))
     return {
         "scores": {name: evaluation.scores for name, evaluation in evaluations.items()},

@@ -9,10 +9,9 @@ from transformers import TrainerState
 
 from graftmt.config import Config
 from graftmt.config.loading import to_yaml
-from graftmt.corpus.reader import corpus_files, monolingual_files, validation_corpora
-from graftmt.corpus.text import user_path
+from graftmt.corpus.reader import corpus_files, text_files, validation_corpora
 from graftmt.errors import UserError
-from graftmt.tokenization.hub import read_json
+from graftmt.files import read_json, user_path, write_text
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.folder import FINAL, RECORD, RESULTS, STATE, RunFolder
 from graftmt.training.plan import Plan
@@ -85,7 +84,7 @@ def open_run(folder: RunFolder, start: Start, config: Config, corpus: PreparedCo
     elif replaced := _read_record(folder):
         folder.delete(folder.entries(replaced.sets))
     folder.open(asdict(start.record))
-    folder.write("config.yaml", to_yaml(config.model_dump(mode="json")))
+    write_text(folder.path / "config.yaml", to_yaml(config.model_dump(mode="json")))
     if not start.checkpoint:
         corpus.save_to_run(folder.path)
 
@@ -110,7 +109,7 @@ def _protect_inputs(folder: RunFolder, doomed: list[Path], config: Config) -> No
     keys = ("checkpoint", "encoder", "decoder", "source_tokenizer", "target_tokenizer")
     inputs = {user_path(name): f"model.{key}" for key in keys if (name := getattr(config.model, key))}
     data = config.data
-    inputs |= dict.fromkeys(monolingual_files(data), "data.monolingual")
+    inputs |= dict.fromkeys(text_files(data.monolingual), "data.monolingual")
     corpora = [("train", data.train), ("test", data.test)]
     for split, corpus in [*corpora, *(("validation", corpus) for corpus in validation_corpora(data).values())]:
         inputs |= dict.fromkeys(corpus_files(corpus, data, split) if corpus else [], f"data.{split}")

@@ -1,12 +1,11 @@
 """From a plan to a Trainer whose model is ready for its first step."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from accelerate.utils import broadcast
-from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, TrainerCallback
+from transformers import PreTrainedModel, PrinterCallback, ProgressCallback
 
 from graftmt.decoding.settings import apply_generation_settings
 from graftmt.errors import UserError
@@ -32,7 +31,6 @@ def build_trainer(
     corpus: PreparedCorpus,
     tokenizers: Tokenizers,
     hardware: Hardware,
-    callbacks: Sequence[TrainerCallback] = (),
     *,
     resume_from: Path | None = None,
 ) -> GraftTrainer:
@@ -66,7 +64,6 @@ def build_trainer(
         learning_rates=dict.fromkeys(new_parameters, config.train.bridge_learning_rate),
         vocabulary=_training_vocabulary(plan, model) if config.train.restricted_softmax else None,
         stopwatch=stopwatch,
-        callbacks=callbacks,
     )
     if hardware.sharded:
         shard(assembled, config.model, trainer.accelerator)

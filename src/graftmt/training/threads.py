@@ -4,6 +4,8 @@ import os
 
 import psutil
 
+from graftmt.cores import usable_cores
+
 
 def undo_launcher_thread_limit() -> None:
     """`accelerate launch` sets OMP_NUM_THREADS=1 unless told otherwise. Drop that, but keep a user's own choice."""
@@ -19,4 +21,4 @@ def undo_launcher_thread_limit() -> None:
     if launched and not chosen:
         del os.environ["OMP_NUM_THREADS"]
         if (processes := int(os.environ.get("LOCAL_WORLD_SIZE", "1"))) > 1:
-            os.environ["OMP_NUM_THREADS"] = str(max((psutil.cpu_count(logical=False) or 1) // processes, 1))
+            os.environ["OMP_NUM_THREADS"] = str(max(usable_cores() // processes, 1))

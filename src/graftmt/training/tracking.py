@@ -14,10 +14,9 @@ from typing import Any
 from transformers import TrainerCallback
 
 from graftmt.config import Config, WandbConfig
+from graftmt.scoring.metrics import DIRECTIONS
 from graftmt.training.interruption import Interrupted
-from graftmt.training.trials import as_trial, exit_as_stopped, in_trial, report
-
-__all__ = ["Tracker", "as_trial", "in_trial", "log_evaluation", "new_run_id", "track"]
+from graftmt.training.trials import exit_as_stopped, in_trial, report
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +24,6 @@ STEP = "train/global_step"
 START_SECONDS = 20
 FINISH_SECONDS = 60
 _KILLED = 255  # The exit code that W&B itself gives a run that was interrupted.
-_BEST = {"loss": min, "ter": min, "bleu": max, "chrf": max, "rouge1": max, "rouge2": max, "rougeL": max}
 _SAMPLE_COLUMNS = ["source", "reference", "translation"]
 
 
@@ -78,9 +76,9 @@ class Tracker(TrainerCallback):
 
     def _keep_best(self, row: Mapping[str, float]) -> None:
         for key, value in row.items():
-            best = _BEST.get(key.removeprefix("eval/").rpartition("_")[2])
-            if best and key.startswith("eval/") and math.isfinite(value):
-                self._best[key] = best(value, self._best.get(key, value))
+            direction = DIRECTIONS.get(key.removeprefix("eval/").rpartition("_")[2])
+            if direction and key.startswith("eval/") and math.isfinite(value):
+                self._best[key] = (max if direction > 0 else min)(value, self._best.get(key, value))
 
     @contextmanager
     def _surviving(self) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """`Seq2SeqTrainer`, extended through its public methods."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import PreTrainedModel, Seq2SeqTrainer, Seq2SeqTrainingArguments, TrainerCallback, TrainerControl
+from transformers import PreTrainedModel, Seq2SeqTrainer, Seq2SeqTrainingArguments, TrainerControl
 
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.batching import Batches, BatchLoader, Collator
@@ -34,7 +34,6 @@ class GraftTrainer(Seq2SeqTrainer):
         learning_rates: dict[str, float],
         vocabulary: torch.Tensor | None = None,
         stopwatch: Stopwatch | None = None,
-        callbacks: Sequence[TrainerCallback] = (),
     ) -> None:
         """`learning_rates` names the parameters with a rate of their own; `vocabulary` restricts the softmax."""
         self.head = TrainingHead(model.get_output_embeddings(), vocabulary)
@@ -50,7 +49,7 @@ class GraftTrainer(Seq2SeqTrainer):
             data_collator=Collator(tokenizers),
             train_dataset=batches,
             eval_dataset=validator,
-            callbacks=[self.stopwatch, *callbacks],
+            callbacks=[self.stopwatch],
         )
         # Makes the Trainer count the target tokens of each step, over all its batches and processes.
         self.model_accepts_loss_kwargs = True

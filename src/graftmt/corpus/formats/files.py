@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from graftmt.corpus.formats.delimited import read_delimited
-from graftmt.corpus.formats.json_files import read_json
+from graftmt.corpus.formats.json_files import read_json_table
 from graftmt.corpus.formats.rows import Table
 from graftmt.corpus.text import Text, open_bytes
 from graftmt.errors import UserError
@@ -46,4 +46,4 @@ def read_tables(path: Path, encoding: str | None, languages: Sequence[str]) -> I
         else:
             text = Text(file, name, encoding)
             is_json = suffix in _JSON or text.head().lstrip().startswith(('{"', '[{"'))
-            yield read_json(text) if is_json else read_delimited(text)
+            yield read_json_table(text) if is_json else read_delimited(text)

@@ -18,7 +18,7 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambd
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def read_json(text: Text) -> Table:
+def read_json_table(text: Text) -> Table:
     if _is_one_value_a_line(text.head()):
         lines = enumerate(text.lines(), 1)
         records = ((number, _decode(line, text.name, number)) for number, line in lines if line.strip())

@@ -8,9 +8,9 @@ from lxml import etree
 
 from graftmt.corpus.formats.records import table_of_records
 from graftmt.corpus.formats.rows import Table
-from graftmt.corpus.languages import language_code
 from graftmt.corpus.text import Text
 from graftmt.errors import UserError
+from graftmt.languages import language_code
 
 logger = logging.getLogger(__name__)
 

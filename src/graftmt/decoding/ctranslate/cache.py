@@ -1,7 +1,5 @@
 """Converted models, kept between commands under a cap on their total size."""
 
-import hashlib
-import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -15,6 +13,7 @@ from filelock import FileLock
 from graftmt.config.cache import cache_root
 from graftmt.decoding.engine import Unsupported
 from graftmt.errors import UserError
+from graftmt.files import digest
 
 _SIZE_VARIABLE = "GRAFTMT_MODEL_CACHE_GB"
 _DEFAULT_GIGABYTES = 10
@@ -47,8 +46,7 @@ def _key(checkpoint: Path, variant: str) -> str:
     stamps = [
         (str(file.resolve()), (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files
     ]
-    identity = [stamps, variant, version("graftmt"), ctranslate2.__version__]
-    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
+    return digest(stamps, variant, version("graftmt"), ctranslate2.__version__)
 
 
 def _fill(folder: Path, convert: Callable[[Path], None]) -> None:

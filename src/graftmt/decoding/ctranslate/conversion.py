@@ -7,7 +7,6 @@ from ctranslate2.specs import TransformerSpec
 from transformers import EncoderDecoderModel, PreTrainedModel
 
 from graftmt.config import DataConfig, GenerateConfig
-from graftmt.corpus.languages import language_code
 from graftmt.corpus.reader import read_pairs
 from graftmt.decoding.ctranslate.engine import CTranslate2Engine
 from graftmt.decoding.ctranslate.mixed import mixed_spec
@@ -16,6 +15,7 @@ from graftmt.decoding.ctranslate.whole import whole_spec
 from graftmt.decoding.engine import EngineOptions, Unsupported
 from graftmt.decoding.settings import resolve_settings, within_positions
 from graftmt.decoding.transformers_engine import TransformersEngine
+from graftmt.languages import language_code
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.side import Side
 

@@ -1,13 +1,12 @@
 """Decoding with a converted model."""
 
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import ctranslate2
-import psutil
 
+from graftmt.cores import usable_cores
 from graftmt.decoding.batches import length_sorted_batches
 from graftmt.decoding.ctranslate.options import translation_options
 from graftmt.decoding.engine import EngineOptions, Hypothesis, Unsupported, end_ids
@@ -87,14 +86,6 @@ class CTranslate2Engine:
 
 def is_converted(folder: Path) -> bool:
     return (folder / "model.bin").is_file()
-
-
-def usable_cores() -> int:
-    """OMP_NUM_THREADS, else the physical cores that this process may use."""
-    if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(threads):
-        return int(threads)
-    physical = psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    return min(physical, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else physical
 
 
 def _worker_count(cores: int) -> int:

@@ -4,16 +4,16 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from joblib import cpu_count
 from tokenizers import Tokenizer
 
 from graftmt.config.loading import to_yaml
 from graftmt.config.tokenizer import TokenizerConfig, TokenizerJob
+from graftmt.cores import usable_cores
 from graftmt.corpus.text import normalize
 from graftmt.errors import UserError
+from graftmt.files import user_path, write_json
 from graftmt.folders import output_folder
 from graftmt.tokenization.reading import read_side
-from graftmt.tokenization.side import write_json
 from graftmt.tokenization.training.learning import Learner, special_tokens
 from graftmt.tokenization.training.morphemes import mark_batches
 from graftmt.tokenization.training.quality import measure_quality, readable_tokens
@@ -26,14 +26,14 @@ def train_tokenizer(job: TokenizerJob, overwrite: bool = False) -> dict[str, Any
     """Saves the tokenizer, its settings and the returned report in `tokenizer.output_dir`."""
     settings = job.tokenizer
     learner = Learner(settings)
-    output = Path(settings.output_dir).expanduser()
+    output = user_path(settings.output_dir)
     if (output / "config.json").exists():
         raise UserError(f"{output} holds a model, which needs its own tokenizer. Choose another tokenizer.output_dir.")
     with output_folder(output, overwrite) as folder:
         others = {name: read_side(name, "tokenizer.compare_with") for name in settings.compare_with}
         text = TrainingText(job)
         logger.info("Learning %s from %s lines", settings.model, f"{text.lines_read:,}")
-        workers = cpu_count() if settings.num_workers == "auto" else settings.num_workers
+        workers = usable_cores() if settings.num_workers == "auto" else settings.num_workers
         tokenizer = learner.learn(mark_batches(text.batches(), workers) if settings.morphemes else text.batches())
         if (size := tokenizer.get_vocab_size()) < settings.vocab_size:
             logger.info("The text gave %s tokens, of the %s allowed.", f"{size:,}", f"{settings.vocab_size:,}")

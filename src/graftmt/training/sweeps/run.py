@@ -1,8 +1,6 @@
 """A sweep from start to end: start trials, follow their scores, prune, and write the results."""
 
-import json
 import logging
-import os
 import re
 import signal
 import subprocess
@@ -12,8 +10,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from graftmt.config.loading import merge, parse_overrides, read_yaml, to_yaml
-from graftmt.corpus.text import user_path
 from graftmt.errors import nearest
+from graftmt.files import user_path, write_json, write_text
 from graftmt.training.sweeps import processes
 from graftmt.training.sweeps.checks import example_config
 from graftmt.training.sweeps.file import SweepFile
@@ -142,17 +140,10 @@ class Sweep:
 
     def _write_results(self) -> list[TrialResult]:
         results = self._study.results()
-        _write(self.folder / "trials.json", json.dumps(list(map(asdict, results)), indent=2, ensure_ascii=False))
+        write_json(self.folder / "trials.json", list(map(asdict, results)))
         if results and results[0].state == "finished":
             settings = read_yaml(self.folder / results[0].name / "config.yaml")
             # An ordinary run: in a folder of its own, and scoring the test set.
             best = merge(settings, {"train": {"output_dir": str(self.folder / "best"), "score_test": True}})
-            _write(self.folder / "best.yaml", to_yaml(best))
+            write_text(self.folder / "best.yaml", to_yaml(best))
         return results
-
-
-def _write(path: Path, text: str) -> None:
-    # Commands that share a sweep may write at the same moment.
-    partial = path.with_suffix(f".{os.getpid()}.partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 import regex
 
+SIDES = ("source", "target")
+
 # The code, its scripts (the one that marks the language comes first), and its other names.
 _TABLE = """
 af Latin afr afrikaans
@@ -35,6 +37,7 @@ ja Hiragana,Katakana,Han jpn jp japanese 日本語 일본어 일어
 ka Georgian kat georgian
 km Khmer khm khmer
 ko Hangul,Han kor kr korean koreanisch 한국어 한글 국문 韓国語 韩语
+lo Lao lao
 lt Latin lit lithuanian
 lv Latin lav lvs latvian
 ms Latin msa zsm malay
@@ -59,6 +62,7 @@ tr Latin tur turkish türkçe 터키어
 uk Cyrillic ukr ukrainian українська
 ur Arabic urd urdu
 vi Latin vie vietnamese 베트남어
+yue Han cantonese
 zh Han zho chi cmn cn chinese 中文 中国語 중국어
 """
 _ROWS = [row.split() for row in _TABLE.strip().splitlines()]

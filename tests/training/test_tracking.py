@@ -216,3 +216,8 @@ def test_each_trial_of_an_agent_has_its_own_folder_and_the_same_data(monkeypatch
 def test_settings_that_wandb_would_refuse_are_named_at_once(override):
     with pytest.raises(UserError, match=override[2:].partition("=")[0]):
         load_config(None, [override])
+
+
+def test_offline_mode_prints_nothing_to_stdout():
+    command = [sys.executable, "-c", "import graftmt.training.run"]
+    assert subprocess.check_output(command, env=os.environ | {"WANDB_MODE": "offline"}) == b""

@@ -1,14 +1,15 @@
 """`Seq2SeqTrainer`, extended through its public methods."""
 
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import PreTrainedModel, Seq2SeqTrainer, Seq2SeqTrainingArguments, TrainerControl
+from transformers import PreTrainedModel, Seq2SeqTrainingArguments, TrainerControl
 
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.batching import Batches, BatchLoader, Collator
@@ -17,6 +18,10 @@ from graftmt.training.precision import CastWeights
 from graftmt.training.stopwatch import Stopwatch
 from graftmt.training.transfer import Batch, send_ahead
 from graftmt.training.validation import Validator
+
+# Under WANDB_MODE=offline this import prints a notice, and stdout is for results.
+with redirect_stdout(sys.stderr):
+    from transformers import Seq2SeqTrainer
 
 
 class GraftTrainer(Seq2SeqTrainer):

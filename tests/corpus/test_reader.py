@@ -120,6 +120,36 @@ def test_summarisation_folder_supplies_its_splits(tmp_path):
     assert "has no extra split" in refusal({"path": "news", "split": "extra"}, "en-en")
 
 
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"train": ["train.tsv", "training_2023.tsv"], "validation": ["dev.tsv", "val2.tsv"]},
+        {"train": ["blood_test.tsv", "dev_guide.tsv", "general.tsv", "train_stations.tsv", "혈액_test.tsv"]},
+        {"train": ["news_train.tsv", "wiki_train.tsv"], "validation": ["news_dev.tsv"], "test": ["news_test.tsv"]},
+        {"train": ["pairs.tsv"], "test": ["pairs_test.tsv"]},
+        {"train": ["general.tsv"], "validation": ["Dev set (ko-en).tsv"], "test": ["park.test.tsv"]},
+        {"train": ["train-00000-of-00002.tsv", "train_extra.tsv"], "test": ["test_2016_flickr.tsv"]},
+    ],
+)
+def test_file_names_make_a_folders_splits(tmp_path, expected):
+    for names in expected.values():
+        for name in names:
+            save_pairs(tmp_path / "corpus" / name, [("물 좀 주세요.", f"The file {name} says so.")])
+    found = read_splits(data_config(train="corpus"))
+    assert {use: sorted(target[9:-9] for _, target in pairs) for use, pairs in found.items()} == expected
+
+
+def test_doubtful_files_and_splits_are_named(tmp_path, graftmt):
+    def warnings(*flags, status=0):
+        return graftmt("pairs", "corpus", "--source-lang=ko", "--target-lang=en", *flags, status=status).stderr
+
+    save_pairs(tmp_path / "corpus" / "blood_test.tsv")
+    assert "blood_test.tsv is trained on" in warnings()
+    save_pairs(tmp_path / "corpus" / "train.tsv")
+    assert "are not read: blood_test.tsv" in warnings()
+    assert "has no test split" in warnings("--split=test", status=2)
+
+
 def test_split_that_is_trained_on_is_not_held_out(tmp_path):
     save_pairs(tmp_path / "only" / "dev.tsv")
     assert read_splits(data_config(train="only")) == {"train": PAIRS}

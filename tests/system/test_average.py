@@ -96,14 +96,17 @@ def test_nothing_is_overwritten_unasked(run, tmp_path, capsys):
     (output := tmp_path / "mean").mkdir()
     (output / "notes.txt").write_text("mine")
     for arguments, message in [
-        ((run, "--last=2", "--output", output), "--overwrite"),
+        ((run, "--last=2", "--output", output, "--overwrite"), "is not empty"),
         ((run, "--last=2", "--output", run / "checkpoint-30", "--overwrite"), "one of the checkpoints"),
         ((run, "--last=4", "--output", output), "from 1 to 3"),
         ((run / "checkpoint-2", "--output", output), "two or more"),
     ]:
         assert average(*arguments) == 2
         assert message in capsys.readouterr().err
-    for _ in range(2):
-        assert average(run, "--last=2", "--output", output, "--overwrite") == 0
+    output = tmp_path / "new"
+    assert average(run, "--last=2", "--output", output) == 0
+    (output / "notes.txt").write_text("mine")
+    assert average(run, "--last=2", "--output", output) == 2
+    assert average(run, "--last=2", "--output", output, "--overwrite") == 0
     assert (output / "notes.txt").read_text() == "mine"
     assert not list(output.glob(".*"))

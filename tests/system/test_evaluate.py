@@ -149,3 +149,40 @@ def test_mistakes_are_named(evaluate, run, toy_checkpoint, tmp_path):
     ]:
         assert message in evaluate(*arguments, status=2)
     assert not list(tmp_path.glob("runs/evaluations/*"))
+
+
+def test_overwrite_replaces_only_the_commands_own_kind_of_folder(evaluate, run, toy_checkpoint, tmp_path, capsys):
+    shutil.copytree(run, "run")
+    write_lines(tmp_path / "text.en", [target for _, target in PAIRS])
+    commands = {
+        "evaluation": f"evaluate {toy_checkpoint} --data=pairs.csv --no-loss --resamples=0 --output",
+        "checkpoint": "average run --all-checkpoints --output",
+        "export": f"export {toy_checkpoint} --output",
+        "tokenizer": "tokenizer --tokenizer.text=text.en --tokenizer.output_dir",
+    }
+
+    def write(kind, folder):
+        return main([*f"{commands[kind]}={folder}".split(), "--overwrite"])
+
+    def contents():
+        return {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+
+    for kind in [*commands, *commands]:
+        assert write(kind, kind) == 0
+    before = contents()
+    parts_of_the_run = ["run", "run/final", "run/final/source_tokenizer", "run/translations", "run/checkpoint-99"]
+    for kind in commands:
+        for folder in [*(commands.keys() - {kind}), *parts_of_the_run, "."]:
+            capsys.readouterr()
+            assert write(kind, folder) == 2
+            assert "Choose another folder." in capsys.readouterr().err
+    assert contents() == before
+
+
+def test_a_split_that_is_asked_for_must_be_there(evaluate, toy_checkpoint, tmp_path):
+    (tmp_path / "corpus").mkdir()
+    write_csv(tmp_path / "corpus/train.csv", PAIRS)
+    assert "corpus has no test split" in evaluate(toy_checkpoint, "--data=corpus", "--split=test", status=2)
+    write_csv(tmp_path / "corpus/test.csv", PAIRS[:3])
+    evaluate(toy_checkpoint, "--data=corpus", "--split=test", "--no-loss", "--output=out")
+    assert len(next(Path("out/translations").iterdir()).read_text().splitlines()) == 3

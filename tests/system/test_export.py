@@ -60,7 +60,7 @@ def test_only_an_earlier_export_is_overwritten_and_only_when_asked(run, tmp_path
     assert export(run, tmp_path / "export") == 2
     assert export(run, tmp_path / "export", "--overwrite") == 0
     assert export(run, run / "final", "--overwrite") == 2
-    assert "neither empty nor an earlier export" in capsys.readouterr().err
+    assert "Choose another folder." in capsys.readouterr().err
 
 
 def test_a_refused_export_leaves_no_folder(run, tmp_path, capsys):

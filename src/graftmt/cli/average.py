@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
         raise UserError("Give two or more different checkpoints, or a run with --all-checkpoints or --last N.")
     if output.resolve() in folders:
         raise UserError(f"{output} is one of the checkpoints to average. Give --output another folder.")
-    with output_folder(output, arguments.overwrite) as folder:
+    with output_folder(output, "checkpoint", arguments.overwrite) as folder:
         from graftmt.model.averaging import average_checkpoints
 
         average_checkpoints(list(selected.values()), folder, config)

@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     # Jobs that start in the same second get different folders.
     new_name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
     output = user_path(arguments.output or Path("runs", "evaluations", new_name))
-    with output_folder(output, arguments.overwrite) as folder:
+    with output_folder(output, "evaluation", arguments.overwrite) as folder:
         systems = compare_checkpoints(
             checkpoints,
             data,

@@ -5,7 +5,6 @@ import json
 import sys
 
 from graftmt.config import load_config
-from graftmt.config.data import Corpus
 from graftmt.corpus.reader import corpus_from_files, read_pairs
 from graftmt.languages import SIDES
 
@@ -28,9 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     flags = [f"--data.{key}={value}" for key in ("source_lang", "target_lang") if (value := getattr(arguments, key))]
     data = load_config(None, [*overrides, *flags]).data
-    corpus = (
-        Corpus(path=arguments.files, split=arguments.split) if arguments.split else corpus_from_files(arguments.files)
-    )
+    corpus = corpus_from_files(arguments.files, arguments.split)
     source_key, target_key = (data.source_lang, data.target_lang) if data.source_lang != data.target_lang else SIDES
     encode = json.JSONEncoder(ensure_ascii=False).encode
     for pair in read_pairs(corpus, data):

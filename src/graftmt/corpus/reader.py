@@ -39,8 +39,10 @@ def read_pairs(corpus: CorpusSetting, data: DataConfig, split: str = "train") ->
         raise UserError("\n".join(faults))
 
 
-def corpus_from_files(files: list[str]) -> CorpusSetting:
+def corpus_from_files(files: list[str], split: str | None = None) -> CorpusSetting:
     """A command's `FILE [FILE]`: two text files are the source and the target, and anything else is a list."""
+    if split:
+        return Corpus(path=files, split=split)
     if len(files) == 2 and not any(suffix_of(Path(file)) in TABLE_SUFFIXES or Path(file).is_dir() for file in files):
         return Corpus(source=files[0], target=files[1])
     return files[0] if len(files) == 1 else list(files)

@@ -14,6 +14,7 @@ from graftmt.config.data import Corpus, CorpusSetting, entries_of, names_of
 from graftmt.corpus.columns import BOTH_SIDES
 from graftmt.corpus.formats.files import TABLE_SUFFIXES, suffix_of, unpacked_name
 from graftmt.corpus.hub import UNSPLIT, is_saved_dataset, open_dataset
+from graftmt.corpus.split_names import files_by_split, matching_splits, split_word, use_of
 from graftmt.errors import UserError
 from graftmt.files import user_path
 from graftmt.languages import is_language, language_code
@@ -22,11 +23,7 @@ logger = logging.getLogger(__name__)
 
 STARTER = "starter"
 _STARTER_FOLDER = Path(__file__).parent / "starter"
-_SPLIT_NAMES = {
-    "train": ("train", "training"),
-    "validation": ("validation", "val", "valid", "dev"),
-    "test": ("test", "devtest"),
-}
+_NAMED_FILES = 5
 _SIDE_NAMES = {"source": 0, "src": 0, "target": 1, "tgt": 1, "trg": 1}
 # What Excel, macOS and Windows leave beside the files that they open or copy.
 _LITTER = ("~$", "._", ".~lock.", ".DS_Store", "Thumbs.db", "desktop.ini")
@@ -160,7 +157,10 @@ class _Finder:
             siblings = () if path.exists() else path.parent.glob(f"{glob.escape(path.name)}.*")
             sides = sorted(file for file in siblings if side_of(file, self.languages))
             by_split = {UNSPLIT: sides or expand(name)}
-        return [file for split in self._choose_splits(name, by_split) for file in by_split[split]]
+        chosen = self._choose_splits(name, by_split)
+        if path.is_dir() and not self.own_split_only:
+            _warn_of_unsplit(by_split.get(UNSPLIT, []), UNSPLIT in chosen, self.use)
+        return [file for split in chosen for file in by_split[split]]
 
     def _folder_by_split(self, folder: Path) -> dict[str, list[Path]]:
         files = [
@@ -171,26 +171,24 @@ class _Finder:
         ]
         if not files:
             raise UserError(f"{folder} holds no corpus files. Give a file, or a glob such as {folder}/**/*.csv.")
-        known = {name for names in _SPLIT_NAMES.values() for name in names}
-        by_split: dict[str, list[Path]] = {}
-        for file in files:
-            words = re.findall(r"[a-z]+", file.name.lower())
-            by_split.setdefault(next((word for word in words if word in known), UNSPLIT), []).append(file)
-        return by_split
+        return files_by_split(files, self._is_side)
+
+    def _is_side(self, word: str) -> bool:
+        return word in _SIDE_NAMES or is_language(word) or word in map(language_code, self.languages)
 
     def _choose_splits(self, name: str, available: Collection[str]) -> list[str]:
         if self.own_split_only:
             # A split that is trained on cannot be held out too.
             trained = replace(self, use="train", own_split_only=False)._choose_splits(name, available)
-            return [split for split in _matching(self.use, available) if split not in trained]
+            return [split for split in matching_splits(self.use, available) if split not in trained]
         wanted = self.corpus.split or self.use
-        if chosen := _matching(wanted, available):
-            if UNSPLIT in available:
-                _warn_once(f"{name}: files that are not named after a split, such as train, are not read.")
+        if chosen := matching_splits(wanted, available):
             return chosen
         # A lone split serves any use: hub sets call theirs train, whatever it is for.
-        if len(available) == 1 and not self.corpus.split:
-            return list(available)
+        if len(set(map(use_of, available))) == 1 and not self.corpus.split:
+            if wanted != "train" and matching_splits("train", available):
+                _warn_once(f"{name} has only a train split, which is read as the {wanted} set.")
+            return matching_splits(use_of(next(iter(available))), available)
         if UNSPLIT in available and not self.corpus.split and wanted == "train":
             return [UNSPLIT]
         listed = ", ".join(split for split in available if split != UNSPLIT)
@@ -198,9 +196,14 @@ class _Finder:
         raise UserError(f"{name} has no {wanted} split. {fix}")
 
 
-def _matching(split: str, available: Collection[str]) -> list[str]:
-    names = next((names for names in _SPLIT_NAMES.values() if split in names), ())
-    return [name for name in dict.fromkeys((split, *names)) if name in available][:1]
+def _warn_of_unsplit(files: list[Path], are_read: bool, use: str) -> None:
+    if files and not are_read:
+        names = ", ".join(file.name for file in files[:_NAMED_FILES]) + ", ..." * (len(files) > _NAMED_FILES)
+        _warn_once(f"{files[0].parent}: these files are not named after a split, and are not read: {names}")
+    elif use == "train":
+        for file in files:
+            if (word := split_word(file)) and use_of(word) != "train":
+                _warn_once(f"{file} is trained on. If it is the {use_of(word)} split, begin its name with `{word}.`.")
 
 
 def _explicitly_aligned(corpus: Corpus, source: str, target: str) -> list[Source]:

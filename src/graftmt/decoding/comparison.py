@@ -37,15 +37,23 @@ class EvaluationSet:
 
 
 def find_evaluation_set(
-    checkpoints: Checkpoints, config: Config, files: Sequence[str], split: str | None, more_references: Sequence[str]
+    checkpoints: Checkpoints,
+    config: Config,
+    files: Sequence[str],
+    split: str | None,
+    more_references: Sequence[str],
+    use: str = "test",
 ) -> EvaluationSet:
-    """The pairs in `files`, or else a set that the checkpoints' run held out."""
+    """The pairs in `files`, or else a set that the checkpoints' run held out.
+
+    A folder or data set must have `split`. With none named, it gives the split for `use`, or its only one.
+    """
     languages = _languages(checkpoints, config)
     if files:
         if split and all(user_path(file).is_file() for file in files):
             raise UserError("--split picks a set of a run, a folder or a data set. Leave it out with --data FILE.")
         data = config.data.model_copy(update={"source_lang": languages[0], "target_lang": languages[1]})
-        read = list(read_pairs(corpus_from_files(list(files)), data, split or "test"))
+        read = list(read_pairs(corpus_from_files(list(files), split), data, use))
         name = ", ".join(Path(file).name for file in files)
         pairs = TextPairs([pair.source for pair in read], [pair.raw_target for pair in read])
         # The reader passes over lines that are blank on both sides, which further references have too.

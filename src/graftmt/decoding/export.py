@@ -16,7 +16,7 @@ from graftmt.decoding.settings import SETTINGS_FILE, Settings, checkpoint_settin
 from graftmt.decoding.transformers_engine import TransformersEngine
 from graftmt.decoding.translator import Translator
 from graftmt.errors import UserError
-from graftmt.files import user_path, write_json
+from graftmt.files import write_json
 from graftmt.folders import output_folder
 from graftmt.model.checkpoints import load_model
 from graftmt.scoring.metrics import score_corpus
@@ -40,18 +40,17 @@ def export_checkpoint(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Returns what was measured: agreement with transformers, and what quantising costs."""
-    if output.is_dir() and any(output.iterdir()) and not is_converted(output):
-        raise UserError(f"{output} is neither empty nor an earlier export. Give --output a new folder.")
     checkpoint = find_checkpoint(name)
     if is_converted(checkpoint):
         raise UserError(f"{name} is already an export. Give the checkpoint that it was made from.")
-    with output_folder(output, overwrite) as folder:
+    with output_folder(output, "export", overwrite) as folder:
         tokenizers = Tokenizers.load(checkpoint, config)
         settings = checkpoint_settings(checkpoint, tokenizers, config)
         run = run_folder_of(checkpoint)
-        split = None if all(user_path(file).is_file() for file in data_files) else "validation"
         has_pairs = data_files or (run and set(saved_splits(run)) - {"test"})
-        validation = find_evaluation_set([(name, checkpoint)], config, data_files, split, ()) if has_pairs else None
+        validation = None
+        if has_pairs:
+            validation = find_evaluation_set([(name, checkpoint)], config, data_files, None, (), use="validation")
         try:
             report = _write(checkpoint, tokenizers, folder, settings, quantization, validation)
         except Unsupported as reason:

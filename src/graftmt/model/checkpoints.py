@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from graftmt.errors import UserError
 from graftmt.files import flush_to_disk, read_json
-from graftmt.folders import output_folder
+from graftmt.folders import whole_folder
 from graftmt.model.families import FAMILIES
 from graftmt.tokenization.pair import Tokenizers, read_record
 from graftmt.tokenization.runs import WHOLE_MARK
@@ -35,7 +35,7 @@ def save_checkpoint(model: "PreTrainedModel", tokenizers: Tokenizers, folder: st
     """Write a folder that stock transformers loads. A new folder appears whole or not at all."""
     from graftmt.model.weights import quietly
 
-    with output_folder(Path(folder), overwrite=True) as scratch, quietly():
+    with whole_folder(Path(folder)) as scratch, quietly():
         model.save_pretrained(scratch)
         tokenizers.save(scratch)
 

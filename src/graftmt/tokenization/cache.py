@@ -14,7 +14,7 @@ from graftmt.config.cache import cache_root
 from graftmt.corpus.reader import corpus_files, held_out_test_corpus, validation_corpora, weighted_corpora
 from graftmt.errors import UserError
 from graftmt.files import digest, user_path
-from graftmt.folders import output_folder
+from graftmt.folders import whole_folder
 from graftmt.tokenization.pair import Tokenizers
 
 logger = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def build_once(entry: Path, build: Callable[[Path], None]) -> None:
         if not entry.is_dir():
             for killed_build in filter(Path.is_dir, entry.parent.iterdir()):
                 shutil.rmtree(killed_build)
-            with output_folder(entry, overwrite=False) as scratch:
+            with whole_folder(entry) as scratch:
                 build(scratch)
 
 

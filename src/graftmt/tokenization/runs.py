@@ -1,10 +1,10 @@
 """From a run, a checkpoint or a hub id to the folder of one model."""
 
-import re
 from pathlib import Path
 
 from graftmt.errors import UserError
 from graftmt.files import read_json, user_path
+from graftmt.folders import is_model_name
 from graftmt.tokenization.hub import model_folder, tokenizer_folder
 
 WHOLE_MARK = "complete"
@@ -29,8 +29,7 @@ def find_checkpoint(name: str | Path, key: str = "checkpoint", weights: bool = T
 def run_folder_of(checkpoint: str | Path) -> Path | None:
     """The run that a folder is, or lies in."""
     folder = user_path(checkpoint).resolve()
-    in_run = re.fullmatch(r"final|checkpoint-\d+", folder.name)
-    run = folder.parent if in_run else folder
+    run = folder.parent if is_model_name(folder.name) else folder
     return run if _is_run(run) else None
 
 

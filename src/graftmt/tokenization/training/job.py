@@ -10,7 +10,6 @@ from graftmt.config.loading import to_yaml
 from graftmt.config.tokenizer import TokenizerConfig, TokenizerJob
 from graftmt.cores import usable_cores
 from graftmt.corpus.text import normalize
-from graftmt.errors import UserError
 from graftmt.files import user_path, write_json
 from graftmt.folders import output_folder
 from graftmt.tokenization.reading import read_side
@@ -27,9 +26,7 @@ def train_tokenizer(job: TokenizerJob, overwrite: bool = False) -> dict[str, Any
     settings = job.tokenizer
     learner = Learner(settings)
     output = user_path(settings.output_dir)
-    if (output / "config.json").exists():
-        raise UserError(f"{output} holds a model, which needs its own tokenizer. Choose another tokenizer.output_dir.")
-    with output_folder(output, overwrite) as folder:
+    with output_folder(output, "tokenizer", overwrite) as folder:
         others = {name: read_side(name, "tokenizer.compare_with") for name in settings.compare_with}
         text = TrainingText(job)
         logger.info("Learning %s from %s lines", settings.model, f"{text.lines_read:,}")

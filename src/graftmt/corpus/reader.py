@@ -53,9 +53,12 @@ def corpus_files(corpus: CorpusSetting, data: DataConfig, split: str = "train") 
     return [file for source in _sources(corpus, data, split) for file in source.files]
 
 
-def text_files(patterns: str | list[str] | None) -> list[Path]:
-    """The files that paths and globs name, each once."""
-    return list(dict.fromkeys(file for pattern in names_of(patterns) for file in expand(pattern)))
+def text_files(patterns: str | list[str] | None, fix: str = "Save its sentences as text, one a line.") -> list[Path]:
+    """The files that paths and globs name, each once. `fix` is the advice for one that is a table."""
+    files = list(dict.fromkeys(file for pattern in names_of(patterns) for file in expand(pattern)))
+    if tables := [file for file in files if suffix_of(file) in TABLE_SUFFIXES]:
+        raise UserError("\n".join(f"{file} is a table, not plain text. {fix}" for file in tables))
+    return files
 
 
 def weighted_corpora(data: DataConfig) -> list[tuple[CorpusSetting, float]]:

@@ -37,6 +37,11 @@ def read_lines(path: str | Path, encoding: str | None = None) -> Iterator[str]:
         yield from Text(file, str(path), encoding).lines()
 
 
+def read_sentences(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """A file's lines in normal form, less the blank ones."""
+    return filter(None, map(normalize, read_lines(path, encoding)))
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
     """The file's content, unpacked if it is gzipped, and seekable even if it is a pipe."""

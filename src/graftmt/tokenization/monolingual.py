@@ -12,12 +12,14 @@ import pyarrow.compute as pc
 
 from graftmt.config import DataConfig
 from graftmt.corpus.cleaning import repeats, shares_sentence
+from graftmt.corpus.formats.files import suffix_of
 from graftmt.corpus.pairs import Pair
 from graftmt.corpus.reader import text_files
 from graftmt.corpus.splits import TextPairs
 from graftmt.corpus.table import SCHEMA, to_batches
-from graftmt.corpus.text import normalize, read_lines
+from graftmt.corpus.text import normalize, read_sentences
 from graftmt.errors import UserError
+from graftmt.languages import language_code
 from graftmt.tokenization.checks import can_read_target
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.words import corpus_encoder
@@ -69,8 +71,16 @@ def load_monolingual(data: DataConfig, tokenizers: Tokenizers, held_out: list[Te
 
 
 def _lines(data: DataConfig) -> Iterator[str]:
+    other_language = {language_code(data.source_lang or "")} - {language_code(data.target_lang or ""), ""}
     for file in text_files(data.monolingual):
-        yield from filter(None, map(normalize, read_lines(file, data.encoding)))
+        # A folder or glob easily takes in the source side of a corpus too, which the decoder would learn to write.
+        if language_code(suffix_of(file)[1:]) in other_language:
+            raise UserError(f"data.monolingual: by its name, {file} is in the source language. Leave it out.")
+        sentences = read_sentences(file, data.encoding)
+        if (first := next(sentences, None)) is None:
+            raise UserError(f"data.monolingual: {file} holds no sentence. Give a file that does, or leave it out.")
+        yield first
+        yield from sentences
 
 
 def _sample(lines: Iterator[str]) -> tuple[list[str], int]:

@@ -8,11 +8,9 @@ from itertools import islice
 import xxhash
 
 from graftmt.config.tokenizer import TokenizerJob
-from graftmt.corpus.formats.files import TABLE_SUFFIXES, suffix_of
-from graftmt.corpus.reader import read_pairs
-from graftmt.corpus.sources import expand
+from graftmt.corpus.reader import read_pairs, text_files
 from graftmt.corpus.splits import MOST_VALIDATION_PAIRS, automatic_validation_size
-from graftmt.corpus.text import normalize, read_lines
+from graftmt.corpus.text import read_sentences
 from graftmt.errors import UserError
 
 _BATCH_LINES = 1000
@@ -59,10 +57,8 @@ class TrainingText:
                 yield line
 
     def _file_lines(self, patterns: list[str]) -> Iterator[str]:
-        for file in dict.fromkeys(file for pattern in patterns for file in expand(pattern)):
-            if suffix_of(file) in TABLE_SUFFIXES:
-                raise UserError(f"{file} is a table, not plain text. Give it as data.train, and set tokenizer.side.")
-            yield from filter(None, map(normalize, read_lines(file, self._data.encoding)))
+        for file in text_files(patterns, "Give it as data.train, and set tokenizer.side."):
+            yield from read_sentences(file, self._data.encoding)
 
     def _corpus_lines(self) -> Iterator[str]:
         if self._data.train:

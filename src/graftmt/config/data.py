@@ -136,7 +136,7 @@ class DataConfig(Section):
     max_train_pairs: PositiveInt | None = None
     """Train on at most this many pairs."""
     cache_dir: str | None = None
-    """Where prepared corpora are kept. By default, $GRAFTMT_CACHE or ~/.cache/graftmt."""
+    """Where prepared corpora are kept. By default, $GRAFTMT_CACHE, $XDG_CACHE_HOME/graftmt or ~/.cache/graftmt."""
     num_workers: Auto | PositiveInt = "auto"
     """How many cores prepare the corpus."""
 

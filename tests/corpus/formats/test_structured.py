@@ -137,3 +137,11 @@ def test_tmx_never_reads_another_file(tmp_path):
     other = save(tmp_path / "other.txt", "private")
     doctype = f'<!DOCTYPE tmx [<!ENTITY other SYSTEM "{other.as_uri()}">]>'
     assert "not valid XML" in refusal(save_tmx(tmp_path / "a.tmx", {"ko": "물", "en": "&other;"}, doctype=doctype))
+
+
+def test_a_sheet_that_spans_too_many_cells_is_refused(tmp_path):
+    """The limit is calamine's, which would otherwise allocate every cell in between."""
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["CV1000001"] = "word"
+    book.save(tmp_path / "a.xlsx")
+    assert "100000000" in refusal(tmp_path / "a.xlsx")

@@ -1,9 +1,10 @@
 import pytest
 import torch
 from datasets import Dataset
+from transformers import AutoModelForSeq2SeqLM
 
 from graftmt.model.assembly import build_model
-from graftmt.model.bridge import fit_bridge
+from graftmt.model.bridge import fit_bridge, prepare_bridge
 from graftmt.model.bridge_examples import TokenVectors, read_lessons
 from graftmt.model.families import cross_attention_of
 from graftmt.model.freezing import freeze, fuse_activations
@@ -53,9 +54,9 @@ def test_target_text_is_read_directly_only_by_an_encoder_that_knows_it(tiny_part
     _, tokenizers = assemble(encoder=tiny_parts.encoder, decoder=tiny_parts.decoder)
     assert can_read_target(tokenizers, ["cat dog moon"])
     assert not can_read_target(tokenizers, ["кошка собака луна"])
-    (lesson,) = read_lessons(["cat dog moon"], tokenizers, torch.arange(tokenizers.target_side.size))
+    (lesson,) = read_lessons(["cat dog moon"], tokenizers)
     assert lesson.positions == [1, 2, 3]
-    assert lesson.vectors.tolist() == tokenizers.encode_targets(["cat dog moon"])[0][:-1]
+    assert lesson.targets.tolist() == tokenizers.encode_targets(["cat dog moon"])[0][:-1]
 
 
 def test_the_regression_recovers_a_linear_map_from_batches():
@@ -87,3 +88,41 @@ def test_the_fused_activation_is_the_same_function(tiny_parts):
     fuse_activations(assembled.model)
     assert isinstance(assembled.model.decoder.transformer.h[0].mlp.act, torch.nn.GELU)
     torch.testing.assert_close(teacher_forced(assembled.model, tokenizers, toy_pairs(4))[0], before)
+
+
+def frozen_and_fitted(**model):
+    assembled, tokenizers = assemble(**model)
+    settings = {"freeze_embeddings": True, "frozen_encoder_layers": 0, "frozen_decoder_layers": 0}
+    freeze(assembled, toy_config(**settings).model)
+    pairs, embeddings = encoded(toy_pairs(400), tokenizers), assembled.model.get_output_embeddings().weight
+    # As alike as GPT-2's years are.
+    alike = [ids[0] for ids in tokenizers.encode_targets(list(WORDS.values()))]
+    embeddings[alike] = embeddings[alike[0]].clone()
+    before = embeddings.clone()
+    prepare_bridge(assembled.model, tokenizers, pairs)
+    fit_bridge(assembled.model, tokenizers, pairs, run_tokens=0, seed=0)
+    return assembled.model.eval(), tokenizers, alike, before
+
+
+def test_signatures_tell_apart_words_that_the_decoder_embeds_alike(tiny_parts):
+    model, tokenizers, alike, before = frozen_and_fitted(encoder=tiny_parts.encoder, decoder=tiny_parts.decoder)
+    states = model.encoder(torch.tensor(tokenizers.encode_sources(list(WORDS.values())))).last_hidden_state[:, 1]
+    attention = cross_attention_of(model.decoder)[-1]
+    values = torch.nn.functional.linear(model.enc_to_dec_proj(states), *attention.value)
+    logits = model.decoder.lm_head(torch.nn.functional.linear(values, *attention.output))
+    assert logits[:, alike].argmax(1).tolist() == list(range(len(alike)))
+    assert torch.equal(model.decoder.get_input_embeddings().weight, before)
+
+
+def test_stock_transformers_loads_the_signatures(tiny_parts, tmp_path):
+    model, tokenizers, _, before = frozen_and_fitted(encoder=tiny_parts.encoder, decoder=tiny_parts.decoder)
+    model.save_pretrained(tmp_path)
+    stock = AutoModelForSeq2SeqLM.from_pretrained(tmp_path)
+    assert torch.equal(stock.decoder.get_input_embeddings().weight, before)
+    assert torch.equal(*(teacher_forced(each, tokenizers, toy_pairs(4))[0] for each in (stock, model)))
+
+
+def test_a_bert_decoder_keeps_its_tied_output_layer(tiny_parts, tmp_path):
+    model, *_, before = frozen_and_fitted(encoder=tiny_parts.encoder, decoder=tiny_decoder(tmp_path, "bert"))
+    assert model.get_output_embeddings().weight is model.decoder.get_input_embeddings().weight
+    assert torch.equal(model.get_output_embeddings().weight, before)

@@ -8,12 +8,12 @@ import numpy as np
 import regex
 import torch
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from graftmt.corpus.buckets import length_buckets
 from graftmt.languages import scripts_of
 from graftmt.model.alignment import align
+from graftmt.model.inference import padded
 from graftmt.tokenization.pair import Tokenizers
 
 BATCH_TOKENS = 2048
@@ -27,8 +27,8 @@ class Lesson(NamedTuple):
 
     input_ids: Sequence[int]
     positions: Sequence[int]
-    vectors: torch.Tensor
-    """(positions, decoder width)"""
+    targets: torch.Tensor
+    """For each position, a vector of the decoder's width or the id of a decoder token."""
 
 
 class TokenVectors:
@@ -56,7 +56,7 @@ def aligned_lessons(
         )
 
 
-def read_lessons(texts: Sequence[str], tokenizers: Tokenizers, vectors: TokenVectors) -> Iterator[Lesson]:
+def read_lessons(texts: Sequence[str], tokenizers: Tokenizers) -> Iterator[Lesson]:
     """The encoder reads target text, and each token maps to the decoder's token for its last character.
 
     A multilingual encoder carries this over to the source language, even for words that the corpus lacks.
@@ -71,7 +71,8 @@ def read_lessons(texts: Sequence[str], tokenizers: Tokenizers, vectors: TokenVec
             if end > start and (token := target.char_to_token(end - 1)) is not None
         }
         target_ids = target.ids
-        yield Lesson(source.ids, list(covering), vectors[[target_ids[token] for token in covering.values()]])
+        ids = torch.tensor([target_ids[token] for token in covering.values()], dtype=torch.long)
+        yield Lesson(source.ids, list(covering), ids)
 
 
 def spelt_alike(tokenizers: Tokenizers, targets: Sequence[str]) -> dict[int, str]:
@@ -87,18 +88,22 @@ def spelt_alike(tokenizers: Tokenizers, targets: Sequence[str]) -> dict[int, str
 
 
 def word_lines(tokenizers: Tokenizers, spellings: dict[int, str], count: int, rng: random.Random) -> list[str]:
-    """The first `count` whole words of the decoder's vocabulary, which lists common ones first, a few to a line."""
-    long_enough = {id_: word for id_, word in spellings.items() if word.isalpha() and len(word.encode()) > 2}
-    encoded = tokenizers.target_side.encode(list(long_enough.values()), framed=False)
-    words = [word for (id_, word), again in zip(long_enough.items(), encoded, strict=True) if again == [id_]][:count]
+    """The first `count` words and numbers of the decoder's vocabulary, which lists common ones first, a few a line."""
+    fitting = {id_: word for id_, word in spellings.items() if word.isdigit() or _is_word(word)}
+    encoded = tokenizers.target_side.encode(list(fitting.values()), framed=False)
+    words = [word for (id_, word), again in zip(fitting.items(), encoded, strict=True) if again == [id_]][:count]
     rng.shuffle(words)
     return [" ".join(words[start : start + WORDS_PER_LINE]) for start in range(0, len(words), WORDS_PER_LINE)]
+
+
+def _is_word(text: str) -> bool:
+    return text.isalpha() and len(text.encode()) > 2
 
 
 def encoder_examples(
     encoder: PreTrainedModel, lessons: Sequence[Lesson], pad_id: int, autocast: torch.autocast
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    """Batches of (examples, encoder width) states with their (examples, decoder width) vectors."""
+    """Batches of (examples, encoder width) states with their targets."""
     lengths = np.array([len(lesson.input_ids) for lesson in lessons])
     for bucket in length_buckets(lengths, np.zeros_like(lengths), BATCH_TOKENS):
         batch = [lessons[index] for index in bucket]
@@ -107,10 +112,4 @@ def encoder_examples(
             states = encoder(input_ids=input_ids, attention_mask=mask.long()).last_hidden_state
         rows = [row for row, lesson in enumerate(batch) for _ in lesson.positions]
         columns = [position for lesson in batch for position in lesson.positions]
-        yield states[rows, columns].float().cpu(), torch.cat([lesson.vectors for lesson in batch])
-
-
-def padded(rows: Sequence[Sequence[int]], pad_id: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """Ids, and which of them are real."""
-    ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=-1).to(device)
-    return ids.masked_fill(ids < 0, pad_id), ids >= 0
+        yield states[rows, columns].float().cpu(), torch.cat([lesson.targets for lesson in batch])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,13 +26,19 @@ OUTPUT_GAIN = 0.6
 BATCH_TOKENS = 512
 
 
-def residual_streams(
-    decoder: PreTrainedModel, labels: Sequence[list[int]], tokenizers: Tokenizers
-) -> tuple[list[torch.Tensor], torch.Tensor]:
-    """The pretrained (tokens, width) stream where each cross-attention joins it, and the token that comes next."""
+class DecoderSample(NamedTuple):
+    """What the pretrained decoder computes on target text, with a row for each token."""
+
+    streams: list[torch.Tensor]
+    """The residual stream where each cross-attention joins it."""
+    last_states: torch.Tensor
+    next_ids: torch.Tensor
+
+
+def sample_decoder(decoder: PreTrainedModel, labels: Sequence[list[int]], tokenizers: Tokenizers) -> DecoderSample:
     lengths = np.array([len(ids) for ids in labels])
     streams: dict[nn.Module, list[torch.Tensor]] = {}
-    next_ids = []
+    last_states, next_ids = [], []
 
     # The first position is left out: GPT-2 keeps a state there that is dozens of times the usual size.
     def record_and_bypass(norm: nn.Module, inputs: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
@@ -47,9 +54,12 @@ def residual_streams(
             ids, real = padded([labels[row] for row in bucket], tokenizers.pad_id, decoder.device)
             inputs = functional.pad(ids[:, :-1], (1, 0), value=tokenizers.start_id)
             nothing = torch.zeros(len(ids), 1, decoder.config.hidden_size, device=decoder.device)
-            decoder.base_model(inputs, attention_mask=real.long(), encoder_hidden_states=nothing, use_cache=False)
+            last = decoder.base_model(
+                inputs, attention_mask=real.long(), encoder_hidden_states=nothing, use_cache=False
+            )
+            last_states.append(last[0][:, 1:][real[:, 1:]].float().cpu())
             next_ids.append(ids[:, 1:][real[:, 1:]].cpu())
-    return [torch.cat(parts) for parts in streams.values()], torch.cat(next_ids)
+    return DecoderSample([torch.cat(parts) for parts in streams.values()], torch.cat(last_states), torch.cat(next_ids))
 
 
 def install(model: EncoderDecoderModel, lexicon: Regression, streams: list[torch.Tensor], wanted: torch.Tensor) -> None:

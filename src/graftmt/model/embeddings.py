@@ -29,7 +29,8 @@ def change_vocabulary(model: PreTrainedModel, old: Side, new: Side) -> tuple[Pre
     state = model.state_dict()
     for name, tensor in state.items():
         if _BY_TOKEN.search(name):
-            state[name] = _average(tensor.T, spellings).T if "final_logits" in name else _average(tensor, spellings)
+            is_row = "final_logits" in name
+            state[name] = average_rows(tensor.T, spellings).T if is_row else average_rows(tensor, spellings)
         elif name.endswith("position_embeddings.weight") and config.model_type in OFFSET_POSITIONS:
             unused = tensor.new_zeros(config.pad_token_id, tensor.shape[1])
             state[name] = torch.cat([unused, tensor[model.config.pad_token_id :]])
@@ -79,11 +80,11 @@ def _texts(side: Side) -> list[str]:
     return [text[len(left) :] for text in side.decode([[anchor, id_] for id_ in range(side.size)])]
 
 
-def _average(table: torch.Tensor, spellings: list[list[int]]) -> torch.Tensor:
-    """The mean of each spelling's rows. What nothing spells gets the mean of the table."""
+def average_rows(table: torch.Tensor, spellings: list[list[int]], unspelt: float | None = None) -> torch.Tensor:
+    """The mean of each spelling's rows. What nothing spells gets `unspelt`, or else the mean of the table."""
     rows = table.reshape(len(table), -1).contiguous()
     lengths = torch.tensor([len(spelling) for spelling in spellings])
     ids = torch.tensor([id_ for spelling in spellings for id_ in spelling], dtype=torch.long)
     means = embedding_bag(ids, rows, lengths.cumsum(0) - lengths, mode="mean")
-    means[lengths == 0] = rows.mean(0)
+    means[lengths == 0] = rows.mean(0) if unspelt is None else unspelt
     return means.reshape(len(spellings), *table.shape[1:])

@@ -6,7 +6,6 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -33,8 +32,8 @@ MAX_SENTENCES = 1_000_000
 class Monolingual:
     texts: pa.Array
     labels: pa.ListArray
-    source_lengths: np.ndarray
-    """Of each text as the encoder reads it, before any noise."""
+    input_ids: pa.ListArray
+    """Each text as the encoder reads it, before any noise."""
     fingerprint: str
 
 
@@ -67,7 +66,7 @@ def load_monolingual(data: DataConfig, tokenizers: Tokenizers, held_out: list[Te
         *(f"{count:,}" for count in (read, len(texts), leaked.sum())),
     )
     fingerprint = hashlib.sha256("\n".join(texts.to_pylist()).encode()).hexdigest()
-    return Monolingual(texts, labels.filter(fits), source_lengths[fits], fingerprint)
+    return Monolingual(texts, labels.filter(fits), sources.filter(fits), fingerprint)
 
 
 def _lines(data: DataConfig) -> Iterator[str]:

@@ -60,7 +60,7 @@ class Mixture:
         if monolingual:
             rows = len(pairs) + np.arange(len(monolingual.texts))
             self._counts.append((rows, round(copies_per_pair * self.pairs_per_epoch)))
-            extra = monolingual.source_lengths, pc.list_value_length(monolingual.labels).to_numpy()
+            extra = (pc.list_value_length(ids).to_numpy() for ids in (monolingual.input_ids, monolingual.labels))
             self._lengths = [np.concatenate(side) for side in zip(self._lengths, extra, strict=True)]
             self._droppable = function_words(monolingual.texts[:_FUNCTION_WORD_SAMPLE].to_pylist())
 
@@ -93,8 +93,13 @@ class Mixture:
 
     def target_vocabulary(self) -> np.ndarray:
         """Every token that can be a label."""
-        chunks: list[pa.ListArray] = self._pairs.with_format("arrow")[:]["labels"].chunks
-        chunks += [self._monolingual.labels] if self._monolingual else []
+        return self._vocabulary("labels", [self._monolingual.labels] if self._monolingual else [])
+
+    def source_vocabulary(self) -> np.ndarray:
+        return self._vocabulary("input_ids", [self._monolingual.input_ids] if self._monolingual else [])
+
+    def _vocabulary(self, column: str, copies: list[pa.ListArray]) -> np.ndarray:
+        chunks = [*self._pairs.with_format("arrow")[:][column].chunks, *copies]
         return np.unique(np.concatenate([pc.unique(chunk.flatten()).to_numpy() for chunk in chunks]))
 
     def _join(self, rows: np.ndarray) -> np.ndarray:

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from accelerate.utils import broadcast
-from transformers import PreTrainedModel, PrinterCallback, ProgressCallback
+from transformers import EncoderDecoderModel, PreTrainedModel, PrinterCallback, ProgressCallback
 
 from graftmt.decoding.settings import apply_generation_settings
 from graftmt.errors import UserError
 from graftmt.model.assembly import build_model
-from graftmt.model.bridge import fit_bridge
+from graftmt.model.bridge import fit_bridge, prepare_bridge
 from graftmt.model.checkpoints import load_model
 from graftmt.model.freezing import freeze, fuse_activations, keep_layers, set_dropout
 from graftmt.tokenization.pair import Tokenizers
@@ -19,6 +19,7 @@ from graftmt.training.arguments import training_arguments
 from graftmt.training.hardware import Hardware
 from graftmt.training.plan import Plan
 from graftmt.training.sharding import shard
+from graftmt.training.source_rows import CorpusEmbedding
 from graftmt.training.stopwatch import Stopwatch
 from graftmt.training.trainer import GraftTrainer
 from graftmt.training.validation import Validator
@@ -46,14 +47,18 @@ def build_trainer(
         set_dropout(model, config.model.dropout)
     keep_layers(assembled, config.model)
     new_parameters = freeze(assembled, config.model)
+    is_fitted = assembled.needs_bridge and config.model.bridge == "fitted"
+    fitted = assembled.new_parameters | prepare_bridge(model, tokenizers, corpus.train) if is_fitted else set()
+    if not config.model.freeze_embeddings and not hardware.sharded:
+        _train_only_used_rows(model, plan, new_parameters)
 
     if resume_from:
         # The Trainer loads them too, but skips any that transformers saves under an older name, such as `gamma`.
         model.load_state_dict(load_model(resume_from).state_dict())
 
     stopwatch = Stopwatch(plan.batches)
-    if assembled.needs_bridge and config.model.bridge == "fitted" and not resume_from:
-        _fit_once(model, assembled.new_parameters, plan, corpus, tokenizers, hardware)
+    if is_fitted and not resume_from:
+        _fit_once(model, fitted, plan, corpus, tokenizers, hardware)
     assert isinstance(config.train.bridge_learning_rate, float)
     trainer = GraftTrainer(
         model,
@@ -90,6 +95,14 @@ def _fit_once(
         for name in sorted(fitted):
             weights = model.get_parameter(name).data
             weights.copy_(broadcast(weights.to(hardware.device)))
+
+
+def _train_only_used_rows(model: PreTrainedModel, plan: Plan, new_parameters: set[str]) -> None:
+    # A whole model shares its table with its output layer, where every row gets a gradient.
+    # A table that was never pretrained has its own learning rate, which goes by its name.
+    if isinstance(model, EncoderDecoderModel) and not any(".word_embeddings." in name for name in new_parameters):
+        ids = torch.from_numpy(plan.batches.mixture.source_vocabulary()).long()
+        model.encoder.set_input_embeddings(CorpusEmbedding(model.encoder.get_input_embeddings(), ids))
 
 
 def _training_vocabulary(plan: Plan, model: PreTrainedModel) -> torch.Tensor:

@@ -74,7 +74,8 @@ class GraftTrainer(Seq2SeqTrainer):
         if self.optimizer is None:
             model = model or self.model
             # Decay would shrink the rows of an embedding table that are frozen, or that no batch holds.
-            tables = {module.weight for module in model.modules() if isinstance(module, torch.nn.Embedding)}
+            embeddings = (module for module in model.modules() if isinstance(module, torch.nn.Embedding))
+            tables = {table for module in embeddings for table in module.parameters()}
             decayed = {
                 name for name in self.get_decay_parameter_names(model) if model.get_parameter(name) not in tables
             }

@@ -109,7 +109,7 @@ def compare_training(folder: Path, config: Config) -> dict[str, Any]:
     output = subprocess.check_output(
         [*command, *(f"--{key}={value}" for key, value in options.items())], env=os.environ | first_gpu
     )
-    stock = json.loads(output)
+    stock = json.loads(output.splitlines()[-1])
     return {
         "pairs_per_step": batch,
         "pairs_per_second": ours["pairs_per_second"],

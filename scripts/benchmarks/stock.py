@@ -6,7 +6,6 @@ Prints one JSON object. The CSV files have a header that names the two languages
 """
 
 import argparse
-import csv
 import json
 import resource
 import sys
@@ -15,8 +14,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import sacrebleu
 import torch
+from plain import bleu_and_chrf, has_bf16, read_pairs
 from transformers import (
     AutoTokenizer,
     DataCollatorForSeq2Seq,
@@ -41,16 +40,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--float32", action="store_true", help="train in float32 even where bf16 is available")
     parser.add_argument("--seed", type=int, default=42)
     return parser.parse_args()
-
-
-def read_pairs(path: Path, languages: list[str]) -> tuple[list[str], list[str]]:
-    with path.open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file))
-    return [row[languages[0]] for row in rows], [row[languages[1]] for row in rows]
-
-
-def has_bf16() -> bool:
-    return torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported()
 
 
 def translate(model: Any, source_tokenizer: Any, target_tokenizer: Any, sentences: list[str]) -> list[str]:
@@ -105,16 +94,14 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
         "pairs_per_second": len(rows) * options.epochs / seconds,
         "peak_memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
         "bf16": arguments.bf16,
+        "scores": {},
     }
     model.eval()
     model.generation_config = GenerationConfig(num_beams=4, early_stopping=True, **special_ids)
     for path in options.score:
         sources, references = read_pairs(path, options.languages)
         translations = translate(model, source_tokenizer, target_tokenizer, sources)
-        result[path.stem] = {
-            "bleu": sacrebleu.corpus_bleu(translations, [references]).score,
-            "chrf": sacrebleu.corpus_chrf(translations, [references]).score,
-        }
+        result["scores"][path.stem] = bleu_and_chrf(translations, references)
     return result
 
 

@@ -115,3 +115,10 @@ def test_a_model_with_no_pretrained_weight_trains_at_the_given_learning_rate(res
 def test_evaluation_without_a_validation_set_is_refused(resolve):
     with pytest.raises(UserError, match="needs a validation set"):
         with_intervals(resolve(3000, LAPTOP, "--train.eval_strategy=epoch"), 100, validated=False)
+
+
+def test_a_bridge_rate_with_no_new_weights_is_reported(resolve, caplog):
+    resolve(3000, LAPTOP, "--model.checkpoint=t5")
+    assert not caplog.text
+    resolve(3000, LAPTOP, "--model.checkpoint=t5", "--train.bridge_learning_rate=0.002")
+    assert "train.bridge_learning_rate has no effect" in caplog.text

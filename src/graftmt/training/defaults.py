@@ -1,5 +1,6 @@
 """Values for the `auto` settings, from the size of the corpus and the device."""
 
+import logging
 import math
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ from graftmt.model.assembly import depth_of
 from graftmt.training.batching import UpdateSize
 from graftmt.training.hardware import Hardware
 
+logger = logging.getLogger(__name__)
+
+BRIDGE_RATE = 5e-4
 # Below this many pairs, most embedding rows are seen too seldom to improve on their pretrained values.
 LARGE_CORPUS = 100_000
 CPU_BATCH_TOKENS = 4096
@@ -34,7 +38,7 @@ class CorpusSize(NamedTuple):
 def resolve_defaults(config: Config, size: CorpusSize, hardware: Hardware) -> Config:
     """`config` with no `auto` left in `model` and `train`."""
     model, train, data = config.model, config.train, config.data
-    _refuse_idle_settings(config)
+    _check_idle_settings(config)
     epochs = _epochs(size.pairs, hardware) if train.num_train_epochs == "auto" else train.num_train_epochs
     small_graft = size.is_small and not model.checkpoint
     pretrained_graft = small_graft and model.decoder != RANDOM
@@ -43,7 +47,7 @@ def resolve_defaults(config: Config, size: CorpusSize, hardware: Hardware) -> Co
     defaults = {
         "num_train_epochs": epochs,
         "learning_rate": 1e-4,
-        "bridge_learning_rate": 5e-4 if only_rate is None else only_rate,
+        "bridge_learning_rate": BRIDGE_RATE if only_rate is None else only_rate,
         "restricted_softmax": pretrained_graft,
         "joined_share": 0.3 if small_graft and data.source_lang != data.target_lang else 0.0,
         "copies_per_pair": 0.3 if data.monolingual else 0.0,
@@ -63,11 +67,18 @@ def resolve_defaults(config: Config, size: CorpusSize, hardware: Hardware) -> Co
     return config.model_copy(update={"model": _fill(model, _model_defaults(model, size, epochs)), "train": train})
 
 
-def _refuse_idle_settings(config: Config) -> None:
+def _check_idle_settings(config: Config) -> None:
     if config.train.copies_per_pair not in ("auto", 0) and not config.data.monolingual:
         raise UserError("train.copies_per_pair needs data.monolingual, the text to copy. Set that, or remove this.")
     if config.model.checkpoint and config.model.bridge == RANDOM:
         raise UserError("model.checkpoint keeps its own bridge. Remove model.bridge, or set model.weights=random.")
+    model = config.model
+    has_new_weights = (
+        not model.checkpoint or model.weights == RANDOM or model.source_tokenizer or model.target_tokenizer
+    )
+    # Not refused, since one sweep file serves every recipe.
+    if not has_new_weights and config.train.bridge_learning_rate not in ("auto", BRIDGE_RATE):
+        logger.warning("train.bridge_learning_rate has no effect: model.checkpoint has no new weights.")
 
 
 def _fill(section: SectionT, defaults: dict[str, Any]) -> SectionT:

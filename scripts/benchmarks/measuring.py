@@ -1,0 +1,85 @@
+"""Runs each measurement in a process of its own, and keeps its result so that a stopped benchmark can go on."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Result = dict[str, Any]
+SCRIPTS = Path(__file__).parent
+GRAFTMT = [sys.executable, "-m", "graftmt"]
+
+
+@dataclass(frozen=True)
+class Bench:
+    work: Path
+
+    def kept(self, name: str, measure: Callable[[], Result]) -> Result:
+        path = self.work / f"{name}.json"
+        if not path.exists():
+            print(f"Measuring {name}", file=sys.stderr)
+            self.work.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(measure(), indent=2))
+        return json.loads(path.read_text())
+
+    def baseline(self, name: str, python: str, script: str, *arguments: Any) -> Result:
+        # Libraries may print notices before it.
+        return self.kept(name, lambda: json.loads(_output_of(python, SCRIPTS / script, *arguments).splitlines()[-1]))
+
+    def train(self, name: str, settings: dict[str, Any], config: str = "ko2en.yaml") -> Result:
+        """The run's results.json, with the command's seconds and peak memory."""
+        folder = self.work / name
+        settings = settings | {"train.output_dir": folder, "wandb.mode": "disabled"}
+        command = ["train", f"--config={config}", "--overwrite", *(f"--{k}={v}" for k, v in settings.items())]
+
+        def measure() -> Result:
+            start = time.perf_counter()
+            process = subprocess.Popen([*GRAFTMT, *command], stdout=sys.stderr)
+            _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                raise subprocess.CalledProcessError(status, process.args)
+            measured = {"command_seconds": time.perf_counter() - start, "peak_memory_mb": usage.ru_maxrss / 1024}
+            for checkpoint in folder.glob("checkpoint-*"):
+                shutil.rmtree(checkpoint)
+            return json.loads((folder / "results.json").read_text()) | measured
+
+        return self.kept(name, measure)
+
+    def evaluate(self, run: str, name: str, *files: Path) -> Result:
+        output = [f"--output={self.work / f'{run}-{name}'}", "--overwrite", "--no-loss", "--json"]
+        command = [*GRAFTMT, "evaluate", self.work / run, *output, "--data", *files]
+        return self.kept(f"{run}-{name}", lambda: json.loads(_output_of(*command))[0])
+
+    def names(self, run: str) -> Result:
+        """How many names and numbers of a model-written check come through. Tatoeba's training set has none of them."""
+
+        def measure() -> Result:
+            rows = [line.split("\t") for line in (SCRIPTS / "names.tsv").read_text(encoding="utf-8").splitlines()[1:]]
+            command, sources = [*GRAFTMT, "translate", self.work / run], "".join(f"{row[0]}\n" for row in rows)
+            lines = subprocess.check_output(command, input=sources, encoding="utf-8").splitlines()
+            found = [
+                bool(re.search(rf"\b{re.escape(wanted)}\b", line))
+                for row, line in zip(rows, lines, strict=True)
+                for wanted in row[2].split("|")
+            ]
+            return {"kept": sum(found), "of": len(found), "translations": lines}
+
+        return self.kept(f"{run}-names", measure)
+
+
+def print_table(headings: list[str], rows: Iterable[Iterable[Any]]) -> None:
+    """In Markdown, as the docs hold it."""
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("|", " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row), "|")
+    print()
+
+
+def _output_of(*command: Any) -> bytes:
+    return subprocess.check_output([str(word) for word in command])

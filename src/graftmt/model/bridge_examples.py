@@ -81,7 +81,7 @@ def spelt_alike(tokenizers: Tokenizers, targets: Sequence[str]) -> dict[int, str
     text = "".join(targets)
     characters = set(text.lower() + text.upper())
     # A few Latin names in a Korean corpus would let in every English word.
-    if scripts := "".join(rf"\p{{{script}}}" for script in scripts_of(tokenizers.target_lang)):
+    if scripts := "".join(rf"\p{{{script}}}" for script in scripts_of(tokenizers.target_lang or "")):
         characters = set(regex.findall(rf"[\P{{L}}{scripts}]", "".join(characters)))
     spellings = (spelling.strip() for spelling in side.decode([[id_] for id_ in range(side.size)]))
     return {id_: spelling for id_, spelling in enumerate(spellings) if characters.issuperset(spelling)}

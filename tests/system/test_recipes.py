@@ -78,7 +78,7 @@ def test_every_shipped_recipe_is_valid(recipe):
     ],
 )
 def test_grafts(train, tmp_path, recipe, encoder, decoder):
-    halves = {"model.encoder": tiny_encoder(tmp_path / "encoder", encoder)}
+    halves = {"model.encoder": tiny_encoder(tmp_path / "encoder", encoder), "model.decoder_layers": None}
     if decoder == "random":
         halves |= {"model.decoder": "random", "model.random_decoder.width": 32}
     else:

@@ -11,6 +11,7 @@ from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.batching import Batches
 from graftmt.training.defaults import CorpusSize, resolve_defaults, update_size, with_intervals
+from graftmt.training.generation import with_small_corpus_search
 from graftmt.training.hardware import Hardware
 from graftmt.training.mixture import Mixture
 
@@ -28,7 +29,10 @@ class Plan:
 def plan_run(config: Config, corpus: PreparedCorpus, tokenizers: Tokenizers, hardware: Hardware) -> Plan:
     held_out = [*corpus.validation.values(), *([corpus.test] if corpus.test else [])]
     monolingual = load_monolingual(config.data, tokenizers, held_out)
-    config = resolve_defaults(config, _size_of(corpus), hardware)
+    size = _size_of(corpus)
+    config = resolve_defaults(config, size, hardware)
+    if size.is_small and not config.model.checkpoint and config.data.source_lang != config.data.target_lang:
+        config = with_small_corpus_search(config, corpus.train)
     train, keys = config.train, config.train.trainer_keys
     assert isinstance(train.gradient_accumulation_steps, int) and isinstance(train.num_train_epochs, float)
     batches = Batches(
@@ -77,6 +81,7 @@ def _describe(plan: Plan, hardware: Hardware) -> str:
         "Frozen": f"{'embeddings, ' * bool(model.freeze_embeddings)}{model.frozen_encoder_layers} encoder layers, "
         f"{model.frozen_decoder_layers} decoder layers",
         "Softmax": "the corpus's tokens" if train.restricted_softmax else "every token",
+        "Search": ", ".join(f"{key} {value}" for key, value in plan.config.generate.model_dump().items()) or "default",
         "Evaluation": f"{interval}, on up to {train.eval_samples:,} pairs",
     }
     return "\n".join(f"{name:<11}{value}" for name, value in rows.items())

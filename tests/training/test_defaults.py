@@ -114,7 +114,7 @@ def test_a_model_with_no_pretrained_weight_trains_at_the_given_learning_rate(res
 
 def test_evaluation_without_a_validation_set_is_refused(resolve):
     with pytest.raises(UserError, match="needs a validation set"):
-        with_intervals(resolve(3000, LAPTOP, "--train.eval_strategy=epoch"), 100, validated=False)
+        with_intervals(resolve(3000, LAPTOP, "--train.eval_strategy=epoch"), 100, 100, validated=False)
 
 
 def test_a_bridge_rate_with_no_new_weights_is_reported(resolve, caplog):
@@ -122,3 +122,11 @@ def test_a_bridge_rate_with_no_new_weights_is_reported(resolve, caplog):
     assert not caplog.text
     resolve(3000, LAPTOP, "--model.checkpoint=t5", "--train.bridge_learning_rate=0.002")
     assert "train.bridge_learning_rate has no effect" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("vocabulary", "restricted", "steps"), [(50_000, True, 250), (250_000, True, 1000), (250_000, False, 250)]
+)
+def test_evaluation_is_rarer_where_it_is_dearer_than_training(resolve, vocabulary, restricted, steps):
+    config = resolve(3000, LAPTOP, f"--train.restricted_softmax={restricted}")
+    assert with_intervals(config, 2000, vocabulary, validated=True).train.trainer_keys["eval_steps"] == steps

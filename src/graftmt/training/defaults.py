@@ -24,6 +24,9 @@ GPU_BATCH_TOKENS_PER_GB = 400
 SENTENCES_PER_BATCH = 32
 MIN_PAIRS_PER_UPDATE = 16
 BRIEF_RUN_PAIRS = 2500
+# Keeps evaluation to about a seventh of a run.
+STEPS_PER_EVALUATION = 250
+LARGE_VOCABULARY = 80_000
 
 
 class CorpusSize(NamedTuple):
@@ -116,13 +119,14 @@ def _epochs(pairs: int, hardware: Hardware) -> float:
     return float(np.clip(round(4 * (7000 / pairs) ** 0.3), 1, 5))
 
 
-def with_intervals(config: Config, steps: int, *, validated: bool) -> Config:
-    """`config` with how often to log, evaluate and save, in a run of `steps`."""
+def with_intervals(config: Config, steps: int, vocabulary: int, *, validated: bool) -> Config:
+    """`config` with how often to log, evaluate and save, in a run of `steps` whose decoder has `vocabulary` tokens."""
     given = config.train.trainer_keys
     if not validated and given.get("eval_strategy") in ("steps", "epoch"):
         raise UserError("train.eval_strategy needs a validation set. Remove it, or raise data.validation_pairs.")
-    # Translating a pair costs about as much as training on three, and this keeps it to a tenth of the run.
-    evaluations = int(np.clip(steps // 250, 1, 20))
+    # A restricted softmax spares training the cost of a large vocabulary, which translating still pays.
+    cost = max(1, vocabulary / LARGE_VOCABULARY) if config.train.restricted_softmax else 1
+    evaluations = int(np.clip(steps // (STEPS_PER_EVALUATION * cost), 1, 20))
     interval = given.get("eval_steps") or math.ceil(steps / evaluations)
     intervals = {
         "logging_steps": int(np.clip(steps // 50, 1, 100)),

@@ -55,7 +55,8 @@ def plan_run(config: Config, corpus: PreparedCorpus, tokenizers: Tokenizers, har
         if keys.get("max_steps", -1) > 0
         else math.ceil(train.num_train_epochs * batches.updates_per_epoch)
     )
-    plan = Plan(with_intervals(config, steps, validated=bool(corpus.validation)), batches, steps)
+    config = with_intervals(config, steps, tokenizers.target_side.size, validated=bool(corpus.validation))
+    plan = Plan(config, batches, steps)
     logger.info("%s", _describe(plan, hardware))
     return plan
 

@@ -2,7 +2,7 @@ import pytest
 from datasets import Dataset
 
 from graftmt.config import load_config
-from graftmt.training.generation import unrepeated_length, with_small_corpus_search
+from graftmt.training.generation import unrepeated_length, with_ban_on_loops
 
 PLAIN = [list(range(20))] * 999
 
@@ -19,18 +19,7 @@ def test_the_ban_on_repeats_spares_what_real_targets_repeat(targets, length):
     assert unrepeated_length(targets) == length
 
 
-@pytest.mark.parametrize(
-    ("overrides", "expected"),
-    [
-        ([], {"length_penalty": 2.0, "no_repeat_ngram_size": 4}),
-        (["--generate.num_beams=1"], {"no_repeat_ngram_size": 4}),
-        (
-            ["--generate.length_penalty=1", "--generate.no_repeat_ngram_size=None"],
-            {"length_penalty": 1.0, "no_repeat_ngram_size": None},
-        ),
-    ],
-)
-def test_given_generation_settings_win(overrides, expected):
-    config = with_small_corpus_search(load_config("ko2en", overrides), Dataset.from_dict({"labels": PLAIN}))
-    chosen = config.generate.model_dump(exclude={"num_beams", "renormalize_logits"})
-    assert chosen == expected
+@pytest.mark.parametrize(("overrides", "length"), [([], 4), (["--generate.no_repeat_ngram_size=None"], None)])
+def test_given_generation_settings_win(overrides, length):
+    config = with_ban_on_loops(load_config("ko2en", overrides), Dataset.from_dict({"labels": PLAIN}))
+    assert config.generate.model_dump() == {"num_beams": 4, "no_repeat_ngram_size": length, "renormalize_logits": True}

@@ -11,7 +11,7 @@ from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.batching import Batches
 from graftmt.training.defaults import CorpusSize, resolve_defaults, update_size, with_intervals
-from graftmt.training.generation import with_small_corpus_search
+from graftmt.training.generation import with_ban_on_loops
 from graftmt.training.hardware import Hardware
 from graftmt.training.mixture import Mixture
 
@@ -32,7 +32,7 @@ def plan_run(config: Config, corpus: PreparedCorpus, tokenizers: Tokenizers, har
     size = _size_of(corpus)
     config = resolve_defaults(config, size, hardware)
     if size.is_small and not config.model.checkpoint and config.data.source_lang != config.data.target_lang:
-        config = with_small_corpus_search(config, corpus.train)
+        config = with_ban_on_loops(config, corpus.train)
     train, keys = config.train, config.train.trainer_keys
     assert isinstance(train.gradient_accumulation_steps, int) and isinstance(train.num_train_epochs, float)
     batches = Batches(

@@ -43,6 +43,7 @@ def toy_arguments(parts, corpus, folder, **settings):
         "data__max_train_pairs": 240,
         "data__validation_pairs": 13,
         "generate__num_beams": 1,
+        "generate__no_repeat_ngram_size": 0,
         "generate__max_new_tokens": 8,
         "wandb__mode": "disabled",
         "output_dir": folder,

@@ -184,7 +184,7 @@ def test_a_finished_run_says_so_and_is_left_alone(toy_command, finished, capsys)
 
 
 def test_more_epochs_extend_a_finished_run(toy_command, finished, unbroken, capfd):
-    assert train_here(toy_command(max_steps=None, num_train_epochs=5, early_stopping_patience=100)) == 0
+    assert train_here(toy_command(max_steps=None, num_train_epochs=5)) == 0
     assert read(finished)["epochs"] == 5
     assert logged(finished, "loss").items() > logged(unbroken, "loss").items()
     assert read(finished)["scores"]["validation"]["loss"] < read(unbroken)["scores"]["validation"]["loss"]

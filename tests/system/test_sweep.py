@@ -23,7 +23,9 @@ STEPS = 80
 
 
 @pytest.fixture
-def sweep_file(tmp_path, tiny_parts, toy_csv):
+def sweep_file(tmp_path, tiny_parts, toy_csv, monkeypatch):
+    # A W&B service that an earlier test started would outlive a killed trial, and keep its run open.
+    monkeypatch.delenv("WANDB_SERVICE", raising=False)
     test_set = write_csv(tmp_path / "test.csv", toy_pairs(2000)[:20])
     config = {
         "model": {"encoder": str(tiny_parts.encoder), "decoder": str(tiny_parts.decoder)},

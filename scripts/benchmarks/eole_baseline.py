@@ -1,6 +1,6 @@
 """A small Transformer trained from scratch by Eole for a given time. Run it with the Python of Eole's own environment.
 
-    python -m venv eole && eole/bin/pip install eole==0.6.4
+    python -m venv eole && eole/bin/pip install eole==0.6.4 aiohttp
     eole/bin/python scripts/benchmarks/eole_baseline.py --train train.csv --score dev.csv test.csv --seconds 300
 
 Prints one JSON object. The CSV files have a header that names the two languages.
@@ -33,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def recipe(steps: int) -> dict[str, Any]:
+def recipe(steps: int, dtype: str) -> dict[str, Any]:
     """The usual shape for a few thousand pairs: small, with much dropout and a small vocabulary."""
     return {
         "seed": 42,
@@ -51,10 +51,10 @@ def recipe(steps: int) -> dict[str, Any]:
             "embeddings": {"word_vec_size": 256, "position_encoding_type": "SinusoidalInterleaved"},
         },
         "training": {
-            "model_path": f"model-{steps}",
+            "model_path": f"model-{steps}-{dtype}",
             "train_steps": steps,
             "save_checkpoint_steps": 0,
-            "compute_dtype": "bf16" if has_bf16() else "fp32",
+            "compute_dtype": dtype,
             "num_workers": 0,
             "bucket_size": 8192,
             "batch_type": "tokens",
@@ -82,9 +82,9 @@ def eole(folder: Path, *arguments: str) -> str:
     return finished.stdout + finished.stderr
 
 
-def train(folder: Path, steps: int) -> float:
+def train(folder: Path, steps: int, dtype: str) -> float:
     """Returns the seconds that Eole reports for its training loop."""
-    (folder / "train.yaml").write_text(yaml.safe_dump(recipe(steps)))
+    (folder / "train.yaml").write_text(yaml.safe_dump(recipe(steps, dtype)))
     return float(re.findall(r"(\d+) sec;", eole(folder, "train", "-config", "train.yaml"))[-1])
 
 
@@ -110,12 +110,19 @@ def run(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     source_tokenizer = learn_pieces(folder / "source", sources)
     target_tokenizer = learn_pieces(folder / "target", targets)
     # The learning rate falls to zero at the last step, so the steps that fit the time are counted first.
-    steps = round(options.seconds * TIMING_STEPS / train(folder, TIMING_STEPS))
-    result: dict[str, Any] = {"steps": steps, "train_seconds": train(folder, steps), "scores": {}}
+    dtypes = ["fp32", "bf16"] if has_bf16() else ["fp32"]
+    seconds, dtype = min((train(folder, TIMING_STEPS, dtype), dtype) for dtype in dtypes)
+    steps = round(options.seconds * TIMING_STEPS / seconds)
+    result: dict[str, Any] = {
+        "steps": steps,
+        "dtype": dtype,
+        "train_seconds": train(folder, steps, dtype),
+        "scores": {},
+    }
     for path in options.score:
         sources, references = read_pairs(path, options.languages)
         write_pieces(folder / "input", source_tokenizer, sources)
-        files = ["-model_path", f"model-{steps}", "-src", "input", "-output", "output"]
+        files = ["-model_path", f"model-{steps}-{dtype}", "-src", "input", "-output", "output"]
         eole(folder, "predict", *files, "-beam_size", "4", "-max_length", "80")
         lines = (folder / "output").read_text(encoding="utf-8").splitlines()
         translations = [target_tokenizer.decode(line.split()) if line else "" for line in lines]

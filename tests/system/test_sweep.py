@@ -23,9 +23,7 @@ STEPS = 80
 
 
 @pytest.fixture
-def sweep_file(tmp_path, tiny_parts, toy_csv, monkeypatch):
-    # A W&B service that an earlier test started would outlive a killed trial, and keep its run open.
-    monkeypatch.delenv("WANDB_SERVICE", raising=False)
+def sweep_file(tmp_path, tiny_parts, toy_csv):
     test_set = write_csv(tmp_path / "test.csv", toy_pairs(2000)[:20])
     config = {
         "model": {"encoder": str(tiny_parts.encoder), "decoder": str(tiny_parts.decoder)},
@@ -54,6 +52,7 @@ def run_agent(folder, sweep_text, trials):
         server.sweep_text, server.trials = sweep_text, list(trials.items())
         environment = {**os.environ, **server.environment(folder / "home"), "PATH": search_path()}
         environment["GRAFTMT_CACHE"] = str(folder / "cache")
+        environment.pop("WANDB_SERVICE", None)
         command = [*WANDB, "agent", "--count", str(len(trials)), "team/project/search"]
         subprocess.run(command, cwd=folder, env=environment, check=True)
     return server
@@ -98,7 +97,9 @@ def test_the_wandb_agent_runs_two_trials(sweep_file, tmp_path):
     assert not any(sample["reference"].encode() in body for sample in sentences for _, body in server.requests)
 
 
-def test_graftmt_sweep_runs_the_same_file_is_killed_and_resumes(sweep_file, tmp_path, graftmt):
+def test_graftmt_sweep_runs_the_same_file_is_killed_and_resumes(sweep_file, tmp_path, graftmt, monkeypatch):
+    # As under a script that has used W&B itself: its service is not the trials'.
+    monkeypatch.setenv("WANDB_SERVICE", f"3-1-unix-{tmp_path}/absent.sock")
     runs = [tmp_path / "runs/search/trial-1", tmp_path / "runs/search/trial-2"]
     killed = subprocess.Popen([sys.executable, "-m", "graftmt", "sweep", sweep_file], cwd=tmp_path)
     wait_until(lambda: runs[1].exists() and whole_checkpoints(runs[1]), killed)

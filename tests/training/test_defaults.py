@@ -130,3 +130,8 @@ def test_a_bridge_rate_with_no_new_weights_is_reported(resolve, caplog):
 def test_evaluation_is_rarer_where_it_is_dearer_than_training(resolve, vocabulary, restricted, steps):
     config = resolve(3000, LAPTOP, f"--train.restricted_softmax={restricted}")
     assert with_intervals(config, 2000, vocabulary, validated=True).train.trainer_keys["eval_steps"] == steps
+
+
+@pytest.mark.parametrize(("epochs", "share"), [(0.1, 0.0), (1, 0.3), ("auto", 0.3)])
+def test_a_brief_run_joins_no_pairs(resolve, epochs, share):
+    assert resolve(7000, LAPTOP, f"--train.num_train_epochs={epochs}").train.joined_share == share

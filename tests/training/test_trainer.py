@@ -124,6 +124,18 @@ def test_frozen_weights_stay_whole_in_bf16_and_every_other_gets_a_gradient(make_
     ]
 
 
+@pytest.mark.parametrize("family", ["gpt2", "bert"])
+def test_skipping_silent_cross_attention_changes_no_logit(make_trainer, tmp_path, family):
+    decoder = tiny_decoder(tmp_path / "deep", family, num_hidden_layers=3)
+    trainer = make_trainer(**EXACT, model__frozen_decoder_layers=1, model__decoder=decoder, restricted_softmax=False)
+    batch = trainer.data_collator(trainer.batches[0, 0])
+    skipped, whole = (
+        trainer.compute_loss(trainer.model.train(mode), batch, return_outputs=True, num_items_in_batch=1)[1].logits
+        for mode in (True, False)
+    )
+    torch.testing.assert_close(skipped, whole)
+
+
 def test_new_weights_have_their_own_learning_rate(make_trainer):
     trainer = make_trainer(learning_rate=1e-4, bridge_learning_rate=7e-4)
     rates = {p: group["lr"] for group in trainer.create_optimizer().param_groups for p in group["params"]}

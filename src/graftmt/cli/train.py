@@ -10,6 +10,7 @@ from rich.text import Text
 from graftmt.cli.comparing import print_table
 from graftmt.config import load_config
 from graftmt.corpus.reader import check_corpora
+from graftmt.training.memory import ask_for_huge_pages
 from graftmt.training.threads import undo_launcher_thread_limit
 
 SETTINGS = ("model", "data", "train", "generate", "wandb")
@@ -27,6 +28,7 @@ def add_config_argument(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     undo_launcher_thread_limit()
+    ask_for_huge_pages()
     config = load_config(arguments.config, overrides)
     check_corpora(config.data)
     from graftmt.training.run import train

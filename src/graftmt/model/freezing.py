@@ -1,8 +1,9 @@
-"""Which layers are kept, which of them train, and with how much dropout."""
+"""Which layers are kept, and which of them train."""
 
 from collections.abc import Sequence
 from functools import cache
 from itertools import takewhile
+from typing import Any
 
 import torch
 from torch import nn
@@ -82,7 +83,13 @@ def _silence(layer: nn.Module, attention: CrossAttention) -> None:
     attention.output.weight.zero_()
     attention.output.bias.zero_()
     *_, inner = (part for part in layer.get_submodule("crossattention").modules() if hasattr(part, "scaling"))
-    inner.register_forward_hook(lambda module, inputs, outputs: (outputs[0].detach(), *outputs[1:]))
+    attend = inner.forward
+
+    def skipped_in_training(hidden_states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        # Generation expects every layer to fill its cache.
+        return (torch.zeros_like(hidden_states), None) if inner.training else attend(hidden_states, *args, **kwargs)
+
+    inner.forward = skipped_in_training
 
 
 def _train_only_rows(table: nn.Parameter, rows: Sequence[int]) -> None:
@@ -91,20 +98,6 @@ def _train_only_rows(table: nn.Parameter, rows: Sequence[int]) -> None:
         frozen[list(rows)] = False
         on_device = cache(frozen.to)
         table.register_hook(lambda gradient: gradient.masked_fill(on_device(gradient.device), 0))
-
-
-def set_dropout(model: PreTrainedModel, rate: float) -> None:
-    """Dropout on the residual stream. Attention gets none, since that would rule out the fused kernel on a CPU."""
-    for module in model.modules():
-        in_attention = "Attention" in type(module).__name__
-        for name in ("dropout", "attn_dropout", "resid_dropout", "drop", "pos_dropout", "attention_dropout"):
-            value = rate if name == "resid_dropout" or not in_attention else 0.0
-            if isinstance(found := getattr(module, name, None), nn.Dropout):
-                found.p = value
-            elif isinstance(found, float):
-                setattr(module, name, value)
-        if isinstance(getattr(module, "activation_dropout", None), float):
-            module.activation_dropout = 0.0
 
 
 def fuse_activations(model: PreTrainedModel) -> None:

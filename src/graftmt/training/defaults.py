@@ -24,7 +24,7 @@ GPU_BATCH_TOKENS_PER_GB = 400
 SENTENCES_PER_BATCH = 32
 MIN_PAIRS_PER_UPDATE = 16
 BRIEF_RUN_PAIRS = 2500
-# Keeps evaluation to about a seventh of a run.
+# On a CPU, an evaluation takes about as long as 60 steps.
 STEPS_PER_EVALUATION = 250
 LARGE_VOCABULARY = 80_000
 
@@ -38,12 +38,18 @@ class CorpusSize(NamedTuple):
         return self.pairs < LARGE_CORPUS
 
 
+def is_new_translator(config: Config, size: CorpusSize) -> bool:
+    """Whether a few pairs are all that the model will have seen of translating."""
+    return size.is_small and not config.model.checkpoint and config.data.source_lang != config.data.target_lang
+
+
 def resolve_defaults(config: Config, size: CorpusSize, hardware: Hardware) -> Config:
     """`config` with no `auto` left in `model` and `train`."""
     model, train, data = config.model, config.train, config.data
     _check_idle_settings(config)
     epochs = _epochs(size.pairs, hardware) if train.num_train_epochs == "auto" else train.num_train_epochs
     small_graft = size.is_small and not model.checkpoint
+    is_brief = epochs * size.pairs < BRIEF_RUN_PAIRS
     pretrained_graft = small_graft and model.decoder != RANDOM
     # With no pretrained weight, the one rate that users know is the rate of all.
     only_rate = train.learning_rate if model.weights == RANDOM and train.learning_rate != "auto" else None
@@ -52,12 +58,13 @@ def resolve_defaults(config: Config, size: CorpusSize, hardware: Hardware) -> Co
         "learning_rate": 1e-4,
         "bridge_learning_rate": BRIDGE_RATE if only_rate is None else only_rate,
         "restricted_softmax": pretrained_graft,
-        "joined_share": 0.3 if small_graft and data.source_lang != data.target_lang else 0.0,
+        # Joined pairs teach a model to go on, and a brief run barely learns to stop.
+        "joined_share": 0.3 if is_new_translator(config, size) and not is_brief else 0.0,
         "copies_per_pair": 0.3 if data.monolingual else 0.0,
         "eval_samples": 1000 if hardware.is_cuda else 200,
     }
     # A fitted bridge moves fast in its few steps, and old gradients hold it back.
-    fitted_momentum = 0.5 if epochs * size.pairs < BRIEF_RUN_PAIRS else 0.8
+    fitted_momentum = 0.5 if is_brief else 0.8
     trainer_keys = {
         "warmup_steps": 0.08,
         "adam_beta1": fitted_momentum if pretrained_graft and model.bridge == "fitted" else 0.9,

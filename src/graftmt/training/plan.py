@@ -10,7 +10,7 @@ from graftmt.tokenization.monolingual import load_monolingual
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.batching import Batches
-from graftmt.training.defaults import CorpusSize, resolve_defaults, update_size, with_intervals
+from graftmt.training.defaults import CorpusSize, is_new_translator, resolve_defaults, update_size, with_intervals
 from graftmt.training.generation import with_ban_on_loops
 from graftmt.training.hardware import Hardware
 from graftmt.training.mixture import Mixture
@@ -31,7 +31,7 @@ def plan_run(config: Config, corpus: PreparedCorpus, tokenizers: Tokenizers, har
     monolingual = load_monolingual(config.data, tokenizers, held_out)
     size = _size_of(corpus)
     config = resolve_defaults(config, size, hardware)
-    if size.is_small and not config.model.checkpoint and config.data.source_lang != config.data.target_lang:
+    if is_new_translator(config, size):
         config = with_ban_on_loops(config, corpus.train)
     train, keys = config.train, config.train.trainer_keys
     assert isinstance(train.gradient_accumulation_steps, int) and isinstance(train.num_train_epochs, float)

@@ -74,7 +74,7 @@ def _score_final(
         return {"scores": {}, "samples": []}
     logger.info("Scoring the best model on %s.", " and ".join(sets))
     # CTranslate2 cannot use the memory that torch holds on to after training.
-    clear_device_cache(garbage_collection=hardware.is_cuda)
+    clear_device_cache()
     final, device = folder.path / FINAL, "cpu" if hardware.device.type == "cpu" else "auto"
     evaluations = evaluate_checkpoint(final, sets, metrics=config.train.metrics, device=device)
     for name, evaluation in evaluations.items():

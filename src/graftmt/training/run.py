@@ -1,5 +1,6 @@
 """One training run, from a config to a folder with the best model and its scores."""
 
+import gc
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,7 @@ from graftmt.training.folder import RECORD, RunFolder
 from graftmt.training.hardware import detect_hardware
 from graftmt.training.inputs import check_settings, prepare_inputs
 from graftmt.training.interruption import Interrupted, Signals
+from graftmt.training.memory import freed_memory_kept
 from graftmt.training.plan import Plan, plan_run
 from graftmt.training.processes import Processes
 from graftmt.training.progress import ProgressBar
@@ -58,10 +60,12 @@ def train(config: Config, overwrite: bool = False, callbacks: Sequence[TrainerCa
             )
             _check_shared(folder, processes, same_data=record.data == start.record.data)
             with track(plan.config, folder.path, start.record.run_id) as tracker:
-                if trainer:
-                    _take_steps(trainer, plan, start, folder, processes, tracker, callbacks)
-                # Scoring loads a model of its own.
-                del trainer
+                with freed_memory_kept():
+                    if trainer:
+                        _take_steps(trainer, plan, start, folder, processes, tracker, callbacks)
+                    # Scoring loads a model of its own, and the Trainer's parts refer to each other.
+                    del trainer
+                    gc.collect()
                 return finish_run(folder, plan.config, corpus, hardware, tracker) if processes.is_main else None
 
 

@@ -12,7 +12,8 @@ from graftmt.errors import UserError
 from graftmt.model.assembly import build_model
 from graftmt.model.bridge import fit_bridge, prepare_bridge
 from graftmt.model.checkpoints import load_model
-from graftmt.model.freezing import freeze, fuse_activations, keep_layers, set_dropout
+from graftmt.model.dropout import set_dropout
+from graftmt.model.freezing import freeze, fuse_activations, keep_layers
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.arguments import training_arguments

@@ -37,10 +37,12 @@ def search_path() -> str:
 
 
 def start(command: Sequence[str], folder: Path, log: Path, environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
-    environment = {**os.environ, "PATH": search_path(), TRIAL_FOLDER: str(folder), **environment}
+    variables = {**os.environ, "PATH": search_path(), TRIAL_FOLDER: str(folder), **environment}
+    # A W&B service that outlived a killed trial would keep its run open, and refuse the trial that resumes it.
+    variables.pop("WANDB_SERVICE", None)
     log.parent.mkdir(exist_ok=True)
     with log.open("ab") as output:
-        return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        return subprocess.Popen(command, env=variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
 
 
 def stop(trials: Iterable[tuple[int, Path]]) -> None:

@@ -1,5 +1,6 @@
 """The same command again: after a kill, a signal, a change of settings, or the end."""
 
+import json
 import random
 import shutil
 import signal
@@ -333,3 +334,13 @@ def test_a_whole_model_resumes_too(toy_command, run_folder, tmp_path):
     assert train_here(toy_command(**whole), stop_at(7)) == TERMINATED
     assert train_here(toy_command(**whole)) == 0
     assert_same_weights(tmp_path / "unbroken", run_folder)
+
+
+def test_a_run_stored_before_pairs_were_renumbered_goes_on_without_them(toy_command, run_folder):
+    assert train_here(toy_command(max_steps=4)) == 0
+    record = read(run_folder, "run.json")
+    del record["settings"]["train.renumbered_per_pair"], record["chosen"]["train.renumbered_per_pair"]
+    (run_folder / "run.json").write_text(json.dumps(record))
+    assert train_here(toy_command(max_steps=8, num_train_epochs=50)) == 0
+    assert read(run_folder)["steps"] == 8
+    assert read(run_folder, "run.json")["settings"]["train.renumbered_per_pair"] == 0

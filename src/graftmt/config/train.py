@@ -34,6 +34,8 @@ class TrainConfig(Section):
     """Take the training softmax over the corpus's tokens only. Decoding always uses every token."""
     joined_share: Auto | Annotated[float, Field(ge=0, le=1)] = "auto"
     """The share of pairs that each epoch joins into examples of two or three sentences."""
+    renumbered_per_pair: Auto | NonNegativeFloat = "auto"
+    """Repeats of pairs with other numbers in an epoch, for each real pair."""
     copies_per_pair: Auto | NonNegativeFloat = "auto"
     """Noisy copies of `data.monolingual` in an epoch, for each real pair."""
     metrics: list[str] = ["bleu", "chrf"]  # noqa: RUF012

@@ -16,6 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from graftmt.corpus.pairs import Pair
 from graftmt.corpus.splits import TextPairs
+from graftmt.corpus.text import normalize
 
 BATCH_ROWS = 8192
 OUTER_PUNCTUATION = string.punctuation + " ¡¿«»‹›„“”‚‘’…–—、。，．！？：；「」『』（）।؟"
@@ -90,3 +91,9 @@ def _loosen(texts: pa.Array) -> pa.Array:
 def _hashes(texts: pa.Array, seed: int) -> np.ndarray:
     encoded = texts.cast(pa.binary()).to_numpy(zero_copy_only=False)
     return np.fromiter(map(xxh3_64_intdigest, encoded, repeat(seed)), np.uint64, len(texts))
+
+
+def keyed_texts(texts: Iterable[str]) -> pa.Table:
+    """Each text as both sides of a pair, with the keys by which cleaning tells that two sentences are the same."""
+    pairs = (Pair(text, text, "", 0, None, text) for text in map(normalize, texts))
+    return pa.Table.from_batches(to_batches(pairs, 0), SCHEMA)

@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 from graftmt.config import DataConfig
 from graftmt.corpus.cleaning import repeats, shares_sentence
 from graftmt.corpus.formats.files import suffix_of
-from graftmt.corpus.pairs import Pair
 from graftmt.corpus.reader import text_files
 from graftmt.corpus.splits import TextPairs
-from graftmt.corpus.table import SCHEMA, to_batches
-from graftmt.corpus.text import normalize, read_sentences
+from graftmt.corpus.table import keyed_texts
+from graftmt.corpus.text import read_sentences
 from graftmt.errors import UserError
 from graftmt.languages import language_code
 from graftmt.tokenization.checks import can_read_target
@@ -42,8 +41,8 @@ def load_monolingual(data: DataConfig, tokenizers: Tokenizers, held_out: list[Te
     if not data.monolingual:
         return None
     lines, read = _sample(_lines(data))
-    table = _keyed(lines)
-    references = [_keyed([normalize(reference) for reference in pairs.references]) for pairs in held_out]
+    table = keyed_texts(lines)
+    references = [keyed_texts(pairs.references) for pairs in held_out]
     leaked = shares_sentence(table, references)
     texts = table["target"].filter(~(leaked | repeats(table["target_key"].to_numpy()))).combine_chunks()
     if not len(texts):
@@ -92,8 +91,3 @@ def _sample(lines: Iterator[str]) -> tuple[list[str], int]:
         elif (index := rng.randrange(count)) < MAX_SENTENCES:
             kept[index] = line
     return kept, count
-
-
-def _keyed(texts: list[str]) -> pa.Table:
-    """With the keys by which cleaning tells that two sentences are the same."""
-    return pa.Table.from_batches(to_batches((Pair(text, text, "", 0, None, text) for text in texts), 0), SCHEMA)

@@ -50,6 +50,8 @@ def resolve_defaults(config: Config, size: CorpusSize, hardware: Hardware) -> Co
     epochs = _epochs(size.pairs, hardware) if train.num_train_epochs == "auto" else train.num_train_epochs
     small_graft = size.is_small and not model.checkpoint
     is_brief = epochs * size.pairs < BRIEF_RUN_PAIRS
+    # A brief run needs real pairs first. Joined ones teach a model to go on, and it barely learns to stop.
+    augmented = is_new_translator(config, size) and not is_brief
     pretrained_graft = small_graft and model.decoder != RANDOM
     # With no pretrained weight, the one rate that users know is the rate of all.
     only_rate = train.learning_rate if model.weights == RANDOM and train.learning_rate != "auto" else None
@@ -58,8 +60,8 @@ def resolve_defaults(config: Config, size: CorpusSize, hardware: Hardware) -> Co
         "learning_rate": 1e-4,
         "bridge_learning_rate": BRIDGE_RATE if only_rate is None else only_rate,
         "restricted_softmax": pretrained_graft,
-        # Joined pairs teach a model to go on, and a brief run barely learns to stop.
-        "joined_share": 0.3 if is_new_translator(config, size) and not is_brief else 0.0,
+        "joined_share": 0.3 if augmented else 0.0,
+        "renumbered_per_pair": 0.05 if augmented else 0.0,
         "copies_per_pair": 0.3 if data.monolingual else 0.0,
         "eval_samples": 1000 if hardware.is_cuda else 200,
     }

@@ -1,4 +1,4 @@
-"""What an epoch is made of: each corpus by its weight, some short pairs joined into long ones, and noisy copies."""
+"""What an epoch is made of: each corpus by its weight, short pairs joined into long ones, repeats and noisy copies."""
 
 import random
 from collections.abc import Sequence
@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from datasets import Dataset
+from datasets import Dataset, concatenate_datasets
 
 from graftmt.tokenization.monolingual import Monolingual
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.noise import function_words, scramble
+from graftmt.training.renumbering import Renumbered
 
 Example = dict[str, list[int]]
 """`input_ids` and `labels`."""
@@ -27,7 +28,8 @@ class Draw:
 
     seed: str
     rows: np.ndarray
-    """(examples, MOST_JOINED): the pairs that each is made of, then NONE. Monolingual rows follow the last pair's."""
+    """(examples, MOST_JOINED): the pairs that each is made of, then NONE. Renumbered rows come after the
+    corpus's, and monolingual ones after those."""
     source_lengths: np.ndarray
     target_lengths: np.ndarray
     pair_counts: np.ndarray
@@ -45,6 +47,7 @@ class Mixture:
         joined_share: float = 0.0,
         monolingual: Monolingual | None = None,
         copies_per_pair: float = 0.0,
+        renumbered: Renumbered | None = None,
     ) -> None:
         self._pairs = pairs.select_columns(["input_ids", "labels"])
         self._tokenizers, self._joined_share = tokenizers, joined_share
@@ -57,11 +60,14 @@ class Mixture:
         corpora = ((np.flatnonzero(corpus == index), weight) for index, weight in enumerate(weights))
         self._counts = [(rows, max(round(weight * len(rows)), 1)) for rows, weight in corpora if len(rows)]
         self.pairs_per_epoch = sum(count for _, count in self._counts)
+        self._real_rows = len(pairs)
+        self.renumbered_per_epoch = renumbered.per_epoch if renumbered else 0
+        if renumbered:
+            ids = {"input_ids": renumbered.input_ids, "labels": renumbered.labels}
+            self._pairs = concatenate_datasets([self._pairs, Dataset.from_dict(ids, self._pairs.features)])
+            self._add_rows(pa.array(renumbered.input_ids), pa.array(renumbered.labels), renumbered.per_epoch)
         if monolingual:
-            rows = len(pairs) + np.arange(len(monolingual.texts))
-            self._counts.append((rows, round(copies_per_pair * self.pairs_per_epoch)))
-            extra = (pc.list_value_length(ids).to_numpy() for ids in (monolingual.input_ids, monolingual.labels))
-            self._lengths = [np.concatenate(side) for side in zip(self._lengths, extra, strict=True)]
+            self._add_rows(monolingual.input_ids, monolingual.labels, round(copies_per_pair * self.pairs_per_epoch))
             self._droppable = function_words(monolingual.texts[:_FUNCTION_WORD_SAMPLE].to_pylist())
 
     def draw(self, seed: int, epoch: int) -> Draw:
@@ -78,7 +84,7 @@ class Mixture:
             (lengths[rows] * used).sum(1) - (used.sum(1) - 1) * sum(map(len, frame))
             for lengths, frame in zip(self._lengths, self._frames.values(), strict=True)
         )
-        return Draw(f"{seed}-{epoch}", rows, source_lengths, target_lengths, (used & (rows < len(self._pairs))).sum(1))
+        return Draw(f"{seed}-{epoch}", rows, source_lengths, target_lengths, (used & (rows < self._real_rows)).sum(1))
 
     def examples(self, draw: Draw, indices: np.ndarray) -> list[Example]:
         rows = draw.rows[indices]
@@ -97,6 +103,11 @@ class Mixture:
 
     def source_vocabulary(self) -> np.ndarray:
         return self._vocabulary("input_ids", [self._monolingual.input_ids] if self._monolingual else [])
+
+    def _add_rows(self, input_ids: pa.ListArray, labels: pa.ListArray, per_epoch: int) -> None:
+        self._counts.append((len(self._lengths[0]) + np.arange(len(labels)), per_epoch))
+        added = (pc.list_value_length(ids).to_numpy() for ids in (input_ids, labels))
+        self._lengths = [np.concatenate(side) for side in zip(self._lengths, added, strict=True)]
 
     def _vocabulary(self, column: str, copies: list[pa.ListArray]) -> np.ndarray:
         chunks = [*self._pairs.with_format("arrow")[:][column].chunks, *copies]

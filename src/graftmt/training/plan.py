@@ -14,6 +14,7 @@ from graftmt.training.defaults import CorpusSize, is_new_translator, resolve_def
 from graftmt.training.generation import with_ban_on_loops
 from graftmt.training.hardware import Hardware
 from graftmt.training.mixture import Mixture
+from graftmt.training.renumbering import renumbered_pairs
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +44,7 @@ def plan_run(config: Config, corpus: PreparedCorpus, tokenizers: Tokenizers, har
             float(train.joined_share),
             monolingual,
             float(train.copies_per_pair),
+            renumbered_pairs(corpus.train, tokenizers, float(train.renumbered_per_pair), held_out),
         ),
         update_size(train, hardware.processes),
         train.seed if keys.get("data_seed") is None else keys["data_seed"],
@@ -68,7 +70,7 @@ def _size_of(corpus: PreparedCorpus) -> CorpusSize:
 
 def _describe(plan: Plan, hardware: Hardware) -> str:
     model, train, size = plan.config.model, plan.config.train, plan.batches.size
-    keys = train.trainer_keys
+    keys, mixture = train.trainer_keys, plan.batches.mixture
     interval = f"every {keys['eval_steps']:,g} steps" if keys["eval_strategy"] == "steps" else keys["eval_strategy"]
     rows = {
         "Device": hardware,
@@ -76,7 +78,8 @@ def _describe(plan: Plan, hardware: Hardware) -> str:
         "Step": f"{size.tokens or size.sentences:,} {'tokens' if size.tokens else 'sentences'}, "
         f"accumulation {train.gradient_accumulation_steps}",
         "Rates": f"{train.learning_rate:g} for pretrained weights, {train.bridge_learning_rate:g} for new ones",
-        "Epoch": f"{plan.batches.mixture.pairs_per_epoch:,} pairs, {train.joined_share:.0%} of them joined"
+        "Epoch": f"{mixture.pairs_per_epoch:,} pairs, {train.joined_share:.0%} of them joined"
+        + f", {mixture.renumbered_per_epoch:,} repeats with other numbers" * bool(mixture.renumbered_per_epoch)
         + f", and {train.copies_per_pair:g} noisy copies for each" * bool(plan.config.data.monolingual),
         "Encoder": f"its lowest {model.encoder_layers} layers" if model.encoder_layers else "every layer",
         "Frozen": f"{'embeddings, ' * bool(model.freeze_embeddings)}{model.frozen_encoder_layers} encoder layers, "

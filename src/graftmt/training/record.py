@@ -1,6 +1,6 @@
 """What a run was started with, and which of it may differ when it resumes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from typing import Any
 
@@ -24,6 +24,8 @@ _MAY_CHANGE = {
     "data.columns data.encoding",
 }
 _FREE = (*_DIVISION, *" ".join(_MAY_CHANGE.values()).split())
+# Settings that a stored run may lack, with the value that does what that run did.
+_ADDED = {"train.renumbered_per_pair": 0.0}
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Record:
     sets: list[str]
     step_size: str
     sharded: bool
+
+    def migrated(self) -> "Record":
+        lacking = {key: value for key, value in _ADDED.items() if key not in self.settings}
+        return replace(self, settings=self.settings | lacking, chosen=self.chosen | dict.fromkeys(lacking, "auto"))
 
     def pin(self, config: Config) -> Config:
         """`config` with this run's own values wherever it still leaves the choice to us."""

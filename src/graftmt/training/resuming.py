@@ -123,7 +123,7 @@ def _read_record(folder: RunFolder) -> Record | None:
     if not (path := folder.path / RECORD).exists():
         return None
     try:
-        return Record(**read_json(path))
+        return Record(**read_json(path)).migrated()
     except TypeError:
         raise UserError(f"{path} was not written by this version of graftmt. Move it, or {_ELSEWHERE}.") from None
 

@@ -58,7 +58,7 @@ def scoring_cases(data: Path, folder: Path) -> Iterator[Case]:
             first_lines(data / f"wmt22-de-en/{name}.en", count, folder) for name in ("Online-A", "ref-A")
         )
         yield "score", f"{count:,} lines", [*GRAFTMT, "score", output, "--ref", reference, "--target-lang=en"]
-        peer = [sys.executable, "-m", "sacrebleu", reference, "-i", output, "-m", "bleu", "chrf"]
+        peer = [sys.executable, "-m", "sacrebleu", reference, "-i", output, "-m", "bleu", "chrf", "ter", "--confidence"]
         yield "sacrebleu", f"{count:,} lines", peer
 
 

@@ -18,11 +18,21 @@ from measuring import Bench, Result, print_table
 
 SEEDS = (42, 43)
 STOCK_EPOCHS = 3
-STOCK_RECIPES = ((32, 3e-4), (64, 5e-4), (32, 1.5e-4))
+STOCK_RECIPES = ((32, 3e-4), (32, 1.5e-4))
 """Batch sizes with learning rates. The best on the validation set is the baseline."""
-STOCK_PROBES = {"float32": ["--float32", "--epochs=0.05"], "128": ["--batch-size=128", "--epochs=0.2"]}
+STOCK_PROBES = {
+    "float32": ["--float32", "--epochs=0.05"],
+    "batch-64": ["--batch-size=64", "--epochs=0.2"],
+    "batch-128": ["--batch-size=128", "--epochs=0.2"],
+}
 """Other settings, timed only."""
-FRACTIONS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.5)
+OUR_ALLOCATOR = {
+    "THP_MEM_ALLOC_ENABLE": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**40),
+}
+"""What graftmt sets for itself. Stock is timed with it too."""
+FRACTIONS = (0.1, 0.15, 0.2, 0.3, 0.5)
 EVERY_WEIGHT = {
     "model.encoder_layers": None,
     "model.frozen_encoder_layers": 0,
@@ -55,15 +65,17 @@ class Headline:
 
     @cached_property
     def stock_probes(self) -> dict[str, Result]:
-        return {name: self._stock(name, *flags) for name, flags in STOCK_PROBES.items()}
+        probes = {name: self._stock(name, *flags) for name, flags in STOCK_PROBES.items()}
+        return probes | {"our-allocator": self._stock("our-allocator", "--epochs=0.3", **OUR_ALLOCATOR)}
 
     @cached_property
-    def short_runs(self) -> list[Result]:
-        """Longer and longer, until one has the baseline's BLEU."""
-        runs: list[Result] = []
+    def short_runs(self) -> dict[float, list[Result]]:
+        """Longer and longer, until every seed has the baseline's BLEU."""
+        runs = {}
         for epochs in FRACTIONS:
-            runs.append(self._train(f"epochs-{epochs:g}", {"train.num_train_epochs": epochs}))
-            if _bleu(runs[-1]) >= _bleu(self.stock):
+            length = {"train.num_train_epochs": epochs}
+            runs[epochs] = [self._train(f"epochs-{epochs:g}-{seed}", length | {"train.seed": seed}) for seed in SEEDS]
+            if min(map(_bleu, runs[epochs])) >= _bleu(self.stock):
                 break
         return runs
 
@@ -102,9 +114,9 @@ class Headline:
     def _tatoeba(self, split: str) -> Path:
         return self.data / "tatoeba-ko-en" / f"{split}.csv"
 
-    def _stock(self, name: str, *flags: object) -> Result:
+    def _stock(self, name: str, *flags: object, **variables: str) -> Result:
         train = f"--train={self._tatoeba('train')}"
-        return self.bench.baseline(f"stock-{name}", sys.executable, "stock.py", train, *flags)
+        return self.bench.baseline(f"stock-{name}", sys.executable, "stock.py", train, *flags, **variables)
 
     def _train(self, name: str, settings: Result) -> Result:
         files = {"train": "train", "validation": "dev", "test": "test"}
@@ -125,10 +137,11 @@ def print_runs(headline: Headline) -> None:
     runs = {
         **{f"Stock, {name.lower()}": run for name, run in headline.stock_runs.items()},
         **{f"Eole from scratch, {run['steps']:,} steps": run for run in headline.eole_runs},
-        **{f"graftmt, {run['epochs']:.2g} epochs": run for run in [*headline.short_runs, headline.one_epoch]},
+        "graftmt, 1 epoch": headline.one_epoch,
         "graftmt, every weight, 0.5 epochs": headline.every_weight,
     }
     seeded = {
+        **{f"{epochs:g} epochs": runs for epochs, runs in headline.short_runs.items()},
         "defaults": headline.default_runs,
         "with monolingual text": headline.monolingual_runs,
         "Multi30k": headline.multi30k_runs,
@@ -149,9 +162,10 @@ def _row(name: str, run: Result) -> list[object]:
 
 
 def print_ratios(headline: Headline) -> None:
-    stock, reached, ours = headline.stock, headline.short_runs[-1], headline.default_runs
+    stock, reached, ours = headline.stock, headline.short_runs[max(headline.short_runs)], headline.default_runs
     fastest = max(run["pairs_per_second"] for run in (headline.stock_runs | headline.stock_probes).values())
-    sooner = stock["train_seconds"] / reached["train_seconds"] if _bleu(reached) >= _bleu(stock) else "not reached"
+    seconds = mean(run["train_seconds"] for run in reached)
+    sooner = stock["train_seconds"] / seconds if min(map(_bleu, reached)) >= _bleu(stock) else "not reached"
     speeds = {
         "defaults": mean(run["pairs_per_second"] for run in ours),
         "every weight": headline.every_weight["pairs_per_second"],
@@ -171,8 +185,9 @@ def print_ratios(headline: Headline) -> None:
 def plot(headline: Headline, path: Path) -> None:
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
+    short_runs = [runs[0] for runs in headline.short_runs.values()]
     series = {
-        "graftmt": ([*headline.short_runs, headline.one_epoch, headline.default_runs[0]], "o-"),
+        "graftmt": ([*short_runs, headline.one_epoch, headline.default_runs[0]], "o-"),
         "graftmt with monolingual text": (headline.monolingual_runs[:1], "D"),
         "Stock Seq2SeqTrainer, three epochs": (list(headline.stock_runs.values()), "s"),
         "Eole from scratch": (headline.eole_runs, "^"),

@@ -29,9 +29,10 @@ class Bench:
             path.write_text(json.dumps(measure(), indent=2))
         return json.loads(path.read_text())
 
-    def baseline(self, name: str, python: str, script: str, *arguments: Any) -> Result:
+    def baseline(self, name: str, python: str, script: str, *arguments: Any, **variables: str) -> Result:
+        command = [python, SCRIPTS / script, *arguments]
         # Libraries may print notices before it.
-        return self.kept(name, lambda: json.loads(_output_of(python, SCRIPTS / script, *arguments).splitlines()[-1]))
+        return self.kept(name, lambda: json.loads(_output_of(*command, **variables).splitlines()[-1]))
 
     def train(self, name: str, settings: dict[str, Any], config: str = "ko2en.yaml") -> Result:
         """The run's results.json, with the command's seconds and peak memory."""
@@ -81,5 +82,5 @@ def print_table(headings: list[str], rows: Iterable[Iterable[Any]]) -> None:
     print()
 
 
-def _output_of(*command: Any) -> bytes:
-    return subprocess.check_output([str(word) for word in command])
+def _output_of(*command: Any, **variables: str) -> bytes:
+    return subprocess.check_output([str(word) for word in command], env=os.environ | variables)

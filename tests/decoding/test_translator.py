@@ -48,6 +48,15 @@ def test_a_sentence_translates_the_same_alone_and_in_a_batch(load):
     assert translator.translate(sentences) == [translator.translate([sentence])[0] for sentence in sentences]
 
 
+@pytest.mark.parametrize("beams", [1, 3])
+def test_runaways_that_start_again_end_as_they_would_have(load, random_checkpoint, tiny_parts, beams):
+    checkpoint = random_checkpoint(encoder=tiny_parts.encoder, decoder=tiny_parts.decoder)
+    translator = load(f"--generate.num_beams={beams}", "--generate.max_new_tokens=70", checkpoint=checkpoint)
+    short = list(WORDS)[:6]
+    assert translator.translate(short) == [translator.translate([sentence])[0] for sentence in short]
+    assert translator.stats.capped
+
+
 def test_stock_transformers_gives_the_same_from_the_checkpoint_alone(load, toy_checkpoint, tmp_path):
     tokenizers = Tokenizers.load(toy_checkpoint)
     model = load_model(toy_checkpoint, tokenizers)

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from torch.nn import functional
+from transformers import AutoModelForCausalLM
 
 from graftmt.model.checkpoints import load_model
 from graftmt.model.families import cross_attention_of
@@ -92,7 +93,9 @@ def test_only_training_uses_the_restricted_softmax_and_smoothing(make_trainer, t
     batch = trainer.data_collator(trainer.batches[0, 0])
     _, outputs = trainer.compute_loss(trainer.model, batch, return_outputs=True, num_items_in_batch=1)
     assert outputs.logits.shape == (len(batch["positions"]), len(trainer.head.vocabulary))
-    assert 256 < len(trainer.head.vocabulary) < 300
+    assert 256 < len(trainer.head.vocabulary) < 500
+    openings = AutoModelForCausalLM.from_pretrained(decoder)(torch.tensor([[trainer.tokenizers.start_id]])).logits
+    assert set(openings[0, 0].topk(100).indices.tolist()) <= set(trainer.head.vocabulary.tolist())
 
     trainer.save_model(str(tmp_path / "saved"))
     stock = load_model(tmp_path / "saved")

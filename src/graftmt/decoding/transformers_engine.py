@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 from transformers import PreTrainedModel
 
 from graftmt.decoding.batches import length_sorted_batches
 from graftmt.decoding.engine import Hypothesis, end_ids, hit_cap
+from graftmt.decoding.runaways import Job, search_runaways_last
 from graftmt.decoding.settings import Settings, to_generation_config
 from graftmt.model.inference import eval_mode, padded
 from graftmt.model.weights import quietly
@@ -43,9 +45,10 @@ class TransformersEngine:
 
     def search(self, sources: Sequence[list[int]], count: int = 1, scored: bool = False) -> list[list[Hypothesis]]:
         with self._borrowed_model():
-            found = self._search(sources, count)
+            batches_of = partial(self._batches, count=count)
+            found = search_runaways_last(sources, count, self.settings, batches_of, partial(self._run, sources))
             results = [
-                [Hypothesis(ids, self.score(source, ids) if scored else None) for ids in outputs[:count]]
+                [Hypothesis(ids, self.score(source, ids) if scored else None) for ids, _ in outputs]
                 for source, outputs in zip(sources, found, strict=True)
             ]
         if scored and self.settings.get("do_sample"):
@@ -65,38 +68,18 @@ class TransformersEngine:
         loss = torch.nn.functional.cross_entropy(logits[chosen].float(), labels[chosen], reduction="sum").item()
         return -loss / len(ids) ** self.settings.get("length_penalty", 1.0)
 
-    def _search(self, sources: Sequence[list[int]], count: int) -> list[list[list[int]]]:
-        """`generate` computes a whole batch until its last sentence ends, so one runaway would cost dearly.
+    def _run(self, sources: Sequence[list[int]], jobs: list[Job]) -> dict[int, list[Hypothesis]]:
+        return {
+            index: [Hypothesis(ids, None) for ids in outputs]
+            for batch, count, limit in jobs
+            for index, outputs in zip(batch, self._generate([sources[i] for i in batch], count, limit), strict=True)
+        }
 
-        A first pass stops at a likely length. A search that had ended by then is just what the full cap would give,
-        and the others start again together.
-        """
-        cap, beams = self.settings["max_new_tokens"], self.settings["num_beams"]
-        repeatable = not self.settings.get("do_sample") and (beams == 1 or self.settings.get("early_stopping") is True)
-        found: list[list[list[int]]] = [[] for _ in sources]
-        slack = max(10, self.settings.get("min_length", 0), self.settings.get("min_new_tokens", 0))
-        unfinished = []
-        for batch in self._batches(sources, range(len(sources)), count):
-            limit = min(cap, 2 * len(sources[batch[0]]) + slack) if repeatable and len(batch) > 1 else cap
-            outputs = self._generate([sources[index] for index in batch], max(beams, count), limit)
-            for index, hypotheses in zip(batch, outputs, strict=True):
-                found[index] = hypotheses
-                if limit < cap and max(map(len, hypotheses)) == limit:
-                    unfinished.append(index)
-        for batch in self._batches(sources, unfinished, count):
-            outputs = self._generate([sources[index] for index in batch], count, cap)
-            for index, hypotheses in zip(batch, outputs, strict=True):
-                found[index] = hypotheses
-        return found
-
-    def _batches(self, sources: Sequence[list[int]], indices: Sequence[int], count: int) -> list[list[int]]:
+    def _batches(self, lengths: list[int], count: int) -> list[list[int]]:
         on_cpu, width = self.device == "cpu", max(self.settings["num_beams"], count)
         max_tokens = self._batch_tokens or (_CPU_BATCH_TOKENS if on_cpu else _GPU_BATCH_TOKENS) // width
         narrow = max(1, _CPU_BATCH_HYPOTHESES // width) if on_cpu and not self._batch_tokens else None
-        batches = length_sorted_batches(
-            [len(sources[index]) for index in indices], max_tokens, self._batch_sentences or narrow
-        )
-        return [[indices[position] for position in batch] for batch in batches]
+        return length_sorted_batches(lengths, max_tokens, self._batch_sentences or narrow)
 
     def _generate(self, sources: list[list[int]], count: int, limit: int) -> list[list[list[int]]]:
         needs_text = "stop_strings" in self.settings or self.settings.get("token_healing")

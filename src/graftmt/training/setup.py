@@ -9,11 +9,12 @@ from transformers import EncoderDecoderModel, PreTrainedModel, PrinterCallback, 
 
 from graftmt.decoding.settings import apply_generation_settings
 from graftmt.errors import UserError
-from graftmt.model.assembly import build_model
+from graftmt.model.assembly import Assembled, build_model
 from graftmt.model.bridge import fit_bridge, prepare_bridge
 from graftmt.model.checkpoints import load_model
 from graftmt.model.dropout import set_dropout
 from graftmt.model.freezing import freeze, fuse_activations, keep_layers
+from graftmt.model.inference import eval_mode
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.arguments import training_arguments
@@ -26,6 +27,7 @@ from graftmt.training.trainer import GraftTrainer
 from graftmt.training.validation import Validator
 
 BYTE_TOKENS = 256
+OPENING_TOKENS = 200
 
 
 def build_trainer(
@@ -52,6 +54,7 @@ def build_trainer(
     fitted = assembled.new_parameters | prepare_bridge(model, tokenizers, corpus.train) if is_fitted else set()
     if not config.model.freeze_embeddings and not hardware.sharded:
         _train_only_used_rows(model, plan, new_parameters)
+    vocabulary = _training_vocabulary(plan, assembled, tokenizers) if config.train.restricted_softmax else None
 
     if resume_from:
         # The Trainer loads them too, but skips any that transformers saves under an older name, such as `gamma`.
@@ -68,7 +71,7 @@ def build_trainer(
         batches=plan.batches,
         validator=Validator(corpus.validation, tokenizers, config),
         learning_rates=dict.fromkeys(new_parameters, config.train.bridge_learning_rate),
-        vocabulary=_training_vocabulary(plan, model) if config.train.restricted_softmax else None,
+        vocabulary=vocabulary,
         stopwatch=stopwatch,
     )
     if hardware.sharded:
@@ -106,7 +109,17 @@ def _train_only_used_rows(model: PreTrainedModel, plan: Plan, new_parameters: se
         model.encoder.set_input_embeddings(CorpusEmbedding(model.encoder.get_input_embeddings(), ids))
 
 
-def _training_vocabulary(plan: Plan, model: PreTrainedModel) -> torch.Tensor:
-    """The corpus's tokens and the first 256, which hold the single bytes: these must not become likely unchecked."""
+def _training_vocabulary(plan: Plan, assembled: Assembled, tokenizers: Tokenizers) -> torch.Tensor:
+    """The corpus's tokens, and others that must not be likely unchecked: the first 256 hold the single bytes."""
+    model = assembled.model
     first = np.arange(min(BYTE_TOKENS, model.get_output_embeddings().out_features))
-    return torch.from_numpy(np.union1d(plan.batches.mixture.target_vocabulary(), first))
+    openings = _openings(model.decoder, tokenizers.start_id) if assembled.needs_bridge else first
+    return torch.from_numpy(np.union1d(plan.batches.mixture.target_vocabulary(), np.union1d(first, openings)))
+
+
+@torch.no_grad()
+def _openings(decoder: PreTrainedModel, start_id: int) -> np.ndarray:
+    """How the language model likes to begin. distilgpt2 would go on writing "Image copyright"."""
+    with eval_mode(decoder):
+        logits = decoder(torch.tensor([[start_id]]), attention_mask=torch.ones(1, 1), use_cache=False).logits[0, 0]
+    return logits.topk(min(OPENING_TOKENS, len(logits))).indices.numpy()

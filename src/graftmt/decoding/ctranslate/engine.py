@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import ctranslate2
@@ -10,6 +11,7 @@ from graftmt.cores import usable_cores
 from graftmt.decoding.batches import length_sorted_batches
 from graftmt.decoding.ctranslate.options import translation_options
 from graftmt.decoding.engine import EngineOptions, Hypothesis, Unsupported, end_ids
+from graftmt.decoding.runaways import Job, search_runaways_last
 from graftmt.decoding.settings import Settings
 
 # Source tokens times beams.
@@ -17,6 +19,8 @@ _CPU_BATCH_TOKENS = 4096
 _GPU_BATCH_TOKENS = 32768
 # Each worker holds a batch's activations, and a stream's window has only so many batches.
 _MAX_WORKERS = 8
+# Finished sentences leave a batch here, so for long ones starting again costs more than it saves.
+_LEAST_SAVING = 4
 
 
 class CTranslate2Engine:
@@ -50,20 +54,23 @@ class CTranslate2Engine:
             raise Unsupported(f"CTranslate2 cannot run {folder} on {self.device}: {error}") from error
 
     def search(self, sources: Sequence[list[int]], count: int = 1, scored: bool = False) -> list[list[Hypothesis]]:
-        options = translation_options(self.settings, self._target_tokens)
+        run = partial(self._run, sources, scored)
+        return search_runaways_last(sources, count, self.settings, self._batches, run, _LEAST_SAVING)
+
+    def _run(self, sources: Sequence[list[int]], scored: bool, jobs: list[Job]) -> dict[int, list[Hypothesis]]:
         forced = self.settings.get("forced_bos_token_id")
         pending: dict[int, ctranslate2.AsyncTranslationResult] = {}
-        for batch in self._batches([len(source) for source in sources]):
+        for batch, count, limit in jobs:
             results = self._model.translate_batch(
                 [[self._source_tokens[token] for token in sources[index]] for index in batch],
                 None if forced is None else [[self._target_tokens[forced]]] * len(batch),
                 num_hypotheses=count,
                 return_scores=scored,
                 asynchronous=True,
-                **options,
+                **translation_options(self.settings | {"max_new_tokens": limit}, self._target_tokens),
             )
             pending.update(zip(batch, results, strict=True))
-        return [self._hypotheses(pending[index].result()) for index in range(len(sources))]
+        return {index: self._hypotheses(result.result()) for index, result in pending.items()}
 
     def _batches(self, lengths: list[int]) -> list[list[int]]:
         default = _CPU_BATCH_TOKENS if self.device == "cpu" else _GPU_BATCH_TOKENS

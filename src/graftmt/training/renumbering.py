@@ -20,7 +20,7 @@ MOST_PER_EPOCH = 10_000
 EPOCHS_WITHOUT_REPEATS = 5
 RESIZED_SHARE, YEAR_SHARE = 0.4, 0.7
 # With the letters that cling to it, as in 3rd and MP3: those do not suit every number.
-_NUMBER = re.compile(r"[A-Za-z]*[0-9]+(?:[.,:][0-9]+)*[A-Za-z]*")
+_NUMBER = re.compile(r"(?<![A-Za-z])[A-Za-z]*[0-9]+(?:[.,:][0-9]+)*[A-Za-z]*")
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,6 @@ STOCK_RECIPES = ((32, 3e-4), (32, 1.5e-4))
 STOCK_PROBES = {
     "float32": ["--float32", "--epochs=0.05"],
     "batch-64": ["--batch-size=64", "--epochs=0.2"],
-    "batch-128": ["--batch-size=128", "--epochs=0.2"],
 }
 """Other settings, timed only."""
 OUR_ALLOCATOR = {

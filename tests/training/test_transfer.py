@@ -59,6 +59,7 @@ def test_a_step_reads_nothing_back_from_the_device(toy_command, monkeypatch, as_
         )
 
     monkeypatch.setattr(GraftTrainer, "get_batch_samples", get_batch_samples)
-    arguments = toy_command(max_steps=3, logging_steps=3, data__validation_pairs=0, use_cpu=True)
+    # The CPU's own dropout reads its seed. A GPU uses torch's.
+    arguments = toy_command(max_steps=3, logging_steps=3, data__validation_pairs=0, use_cpu=True, model__dropout=0)
     assert train_here(arguments, At(2, lambda **_: reads.__exit__(None, None, None))) == 0
     assert (reads.count == 0) == as_on_a_gpu

@@ -1,5 +1,6 @@
 """Which evaluation was the best, and when to give up on a better one. Both follow from the log alone."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from transformers import TrainerState
 from graftmt.config import TrainConfig
 from graftmt.training.arguments import best_metric, greater_is_better
 
+# BLEU can stay under this for a while, as the loss falls, and a lucky word or two says nothing.
+CHANCE_BLEU = 1.0
+
 
 class Ranking:
     def __init__(self, train: TrainConfig, state: TrainerState) -> None:
@@ -15,8 +19,10 @@ class Ranking:
         # An evaluation before the first step has no checkpoint.
         logs = {log["step"]: log for log in state.log_history if key in log and log["step"]}
         self.scores: dict[int, float] = {step: log[key] for step, log in logs.items()}
-        # BLEU can stay at zero for a while, as the loss falls.
-        self.steps: list[int] = sorted(logs, key=lambda step: (sign * logs[step][key], logs[step]["eval_loss"]))
+        floor = CHANCE_BLEU if key == "eval_bleu" else -math.inf
+        self.steps: list[int] = sorted(
+            logs, key=lambda step: (sign * max(logs[step][key], floor), logs[step]["eval_loss"])
+        )
         """Best first."""
         self._patience = train.early_stopping_patience
 

@@ -107,7 +107,8 @@ def compare_training(folder: Path, config: Config) -> dict[str, Any]:
     # Stock would otherwise spread over every GPU.
     first_gpu = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]}
     output = subprocess.check_output(
-        [*command, *(f"--{key}={value}" for key, value in options.items())], env=os.environ | first_gpu
+        [*command, *(f"--{key}={value}" for key, value in options.items())],
+        env=os.environ | first_gpu | {"USE_HUB_KERNELS": "0"},
     )
     stock = json.loads(output.splitlines()[-1])
     return {
@@ -128,7 +129,8 @@ def compare_decoding(folder: Path, config: Config, sources: list[str]) -> dict[s
     apply_generation_settings(model, tokenizers, config.generate)
     save_checkpoint(model, tokenizers, checkpoint := folder / "random")
     translator = Translator.load(checkpoint)
-    stock_model = AutoModelForSeq2SeqLM.from_pretrained(checkpoint).to("cuda" if torch.cuda.is_available() else "cpu")
+    stock_model = AutoModelForSeq2SeqLM.from_pretrained(checkpoint, use_kernels=False)
+    stock_model.to("cuda" if torch.cuda.is_available() else "cpu")
 
     def stock_translate(sentences: list[str]) -> list[str]:
         sentences, outputs = sorted(sentences, key=len), []

@@ -79,10 +79,6 @@ class Headline:
         return runs
 
     @cached_property
-    def one_epoch(self) -> Result:
-        return self._train_and_probe("epochs-1", {"train.num_train_epochs": 1})
-
-    @cached_property
     def every_weight(self) -> Result:
         return self._train("every-weight", EVERY_WEIGHT | {"train.num_train_epochs": 0.5})
 
@@ -136,7 +132,6 @@ def print_runs(headline: Headline) -> None:
     runs = {
         **{f"Stock, {name.lower()}": run for name, run in headline.stock_runs.items()},
         **{f"Eole from scratch, {run['steps']:,} steps": run for run in headline.eole_runs},
-        "graftmt, 1 epoch": headline.one_epoch,
         "graftmt, every weight, 0.5 epochs": headline.every_weight,
     }
     seeded = {
@@ -186,7 +181,7 @@ def plot(headline: Headline, path: Path) -> None:
     axes = figure.subplots()
     short_runs = [runs[0] for runs in headline.short_runs.values()]
     series = {
-        "graftmt": ([*short_runs, headline.one_epoch, headline.default_runs[0]], "o-"),
+        "graftmt": ([*short_runs, headline.default_runs[0]], "o-"),
         "graftmt with monolingual text": (headline.monolingual_runs[:1], "D"),
         "Stock Seq2SeqTrainer, three epochs": (list(headline.stock_runs.values()), "s"),
         "Eole from scratch": (headline.eole_runs, "^"),

@@ -69,3 +69,7 @@ def test_a_plain_transformers_checkpoint_loads_with_its_tokenizers_named(tiny_pa
     assert tokenizers.decode([[70]]) == [own.decode([70])]
     loaded = load_model(tmp_path, tokenizers)
     assert (loaded.dtype, loaded.generation_config.eos_token_id) == (torch.float32, own.eos_token_id)
+
+
+def test_a_loaded_model_will_fetch_no_kernel_from_the_hub(toy_checkpoint):
+    assert not load_model(toy_checkpoint).use_kernels

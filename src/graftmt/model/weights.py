@@ -15,6 +15,9 @@ from graftmt.errors import UserError
 from graftmt.tokenization.hub import has_weights
 from graftmt.tokenization.pair import Tokenizers
 
+_NO_HUB_CODE = {"trust_remote_code": False, "use_kernels": False}
+"""On a GPU, transformers would otherwise download kernels and run them, or fail without a network."""
+
 
 @contextmanager
 def quietly() -> Iterator[None]:
@@ -39,7 +42,7 @@ def load_weights(
     try:
         with quietly():
             model, report = auto_class.from_pretrained(
-                folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False, **settings
+                folder, dtype=torch.float32, output_loading_info=True, **_NO_HUB_CODE, **settings
             )
     except (OSError, RuntimeError, ValueError, SafetensorError, UnpicklingError) as error:
         raise UserError(f"Cannot load the model in {name}: {str(error).splitlines()[0]}") from None

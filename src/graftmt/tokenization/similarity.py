@@ -24,7 +24,7 @@ class SentenceSimilarity:
         folder = model_folder(name, "data.clean.embedding_model")
         try:
             self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-            model = AutoModel.from_pretrained(folder, trust_remote_code=False, dtype=torch.float32)
+            model = AutoModel.from_pretrained(folder, trust_remote_code=False, use_kernels=False, dtype=torch.float32)
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot load data.clean.embedding_model, {name}. {error}") from None
         self._model = model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()

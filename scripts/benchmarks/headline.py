@@ -32,6 +32,7 @@ OUR_ALLOCATOR = {
 }
 """What graftmt sets for itself. Stock is timed with it too."""
 FRACTIONS = (0.1, 0.15, 0.2, 0.3, 0.5)
+TICK_SECONDS = (10, 30, 100, 300, 1000)
 EVERY_WEIGHT = {
     "model.encoder_layers": None,
     "model.frozen_encoder_layers": 0,
@@ -191,7 +192,8 @@ def plot(headline: Headline, path: Path) -> None:
             axes.plot([run["train_seconds"] for run in runs], [_bleu(run) for run in runs], style, label=label)
     axes.set(xscale="log", ylim=(0, None), xlabel="Training seconds (each point is a whole run)")
     axes.set(ylabel="Tatoeba Korean-English test BLEU")
-    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_xticks(TICK_SECONDS, labels=map(str, TICK_SECONDS))
+    axes.xaxis.set_minor_formatter("")
     axes.grid(which="both", alpha=0.3)
     axes.legend()
     figure.savefig(path, dpi=110)

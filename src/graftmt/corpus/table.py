@@ -16,7 +16,6 @@ from xxhash import xxh3_64_intdigest
 
 from graftmt.corpus.pairs import Pair
 from graftmt.corpus.splits import TextPairs
-from graftmt.corpus.text import normalize
 
 BATCH_ROWS = 8192
 OUTER_PUNCTUATION = string.punctuation + " ¡¿«»‹›„“”‚‘’…–—、。，．！？：；「」『』（）।؟"
@@ -94,6 +93,6 @@ def _hashes(texts: pa.Array, seed: int) -> np.ndarray:
 
 
 def keyed_texts(texts: Iterable[str]) -> pa.Table:
-    """Each text as both sides of a pair, with the keys by which cleaning tells that two sentences are the same."""
-    pairs = (Pair(text, text, "", 0, None, text) for text in map(normalize, texts))
+    """Each normalised text as both sides of a pair, with the keys by which cleaning compares sentences."""
+    pairs = (Pair(text, text, "", 0, None, text) for text in texts)
     return pa.Table.from_batches(to_batches(pairs, 0), SCHEMA)

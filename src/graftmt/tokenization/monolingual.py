@@ -15,7 +15,7 @@ from graftmt.corpus.formats.files import suffix_of
 from graftmt.corpus.reader import text_files
 from graftmt.corpus.splits import TextPairs
 from graftmt.corpus.table import keyed_texts
-from graftmt.corpus.text import read_sentences
+from graftmt.corpus.text import normalize, read_sentences
 from graftmt.errors import UserError
 from graftmt.languages import language_code
 from graftmt.tokenization.checks import can_read_target
@@ -42,7 +42,7 @@ def load_monolingual(data: DataConfig, tokenizers: Tokenizers, held_out: list[Te
         return None
     lines, read = _sample(_lines(data))
     table = keyed_texts(lines)
-    references = [keyed_texts(pairs.references) for pairs in held_out]
+    references = [keyed_texts(map(normalize, pairs.references)) for pairs in held_out]
     leaked = shares_sentence(table, references)
     texts = table["target"].filter(~(leaked | repeats(table["target_key"].to_numpy()))).combine_chunks()
     if not len(texts):

@@ -12,6 +12,7 @@ from datasets import Dataset
 from graftmt.corpus.cleaning import shares_sentence
 from graftmt.corpus.splits import TextPairs
 from graftmt.corpus.table import keyed_texts
+from graftmt.corpus.text import normalize
 from graftmt.tokenization.pair import Tokenizers
 
 # More than this many in an epoch would teach the sentence rather than the copying.
@@ -41,7 +42,7 @@ def renumbered_pairs(
     rng = random.Random(0)
     made = [renumber(*pair, rng) for pair in rng.choices(originals, k=per_epoch * EPOCHS_WITHOUT_REPEATS)]
     sources, targets = map(list, zip(*made, strict=True))
-    unseen = [keyed_texts([*texts.sources, *texts.references]) for texts in held_out]
+    unseen = [keyed_texts(map(normalize, [*texts.sources, *texts.references])) for texts in held_out]
     leaks = shares_sentence(keyed_texts(sources), unseen) | shares_sentence(keyed_texts(targets), unseen)
     encoded = zip(tokenizers.encode_sources(sources), tokenizers.encode_targets(targets), leaks, strict=True)
     kept = [

@@ -1,13 +1,15 @@
 """Data sets of the `datasets` library: from the hub, a local copy of a repository, or `save_to_disk`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from graftmt.config.cache import cache_root
 from graftmt.corpus.formats.rows import Table
 from graftmt.errors import UserError
-from graftmt.files import user_path
+from graftmt.files import digest, read_json, user_path, write_json
 from graftmt.languages import language_code
 
 UNSPLIT = "all"
@@ -26,7 +28,7 @@ def open_dataset(name: str, subset: str | None, languages: tuple[str, str]) -> M
 
     folder = user_path(name)
     if not is_saved_dataset(folder):
-        return _load(str(folder) if folder.is_dir() else name, subset, languages)
+        return _load(str(folder), subset, languages) if folder.is_dir() else _from_hub(name, subset, languages)
     if subset:
         raise UserError(f"{name} was written by save_to_disk, and has no subsets. Remove `subset`.")
     try:
@@ -40,6 +42,28 @@ def read_dataset(name: str, dataset: Any) -> Table:
     from graftmt.corpus.formats.arrow import BATCH_ROWS, table_of_batches
 
     return table_of_batches(name, dataset.with_format("arrow").iter(BATCH_ROWS))
+
+
+@cache
+def _from_hub(name: str, subset: str | None, languages: tuple[str, str]) -> Mapping[str, Any]:
+    """Without the hub, `datasets` knows neither the subsets nor the format, so we record which files it gave."""
+    import datasets
+
+    record = cache_root() / "datasets" / f"{digest(name, subset, sorted(languages))}.json"
+    files = read_json(record)
+    is_cached = bool(files) and all(Path(file).is_file() for split in files.values() for file in split)
+    if not (is_cached and datasets.config.HF_HUB_OFFLINE):
+        try:
+            splits = _load(name, subset, languages)
+        except UserError:
+            if not is_cached:
+                raise
+        else:
+            # A cache that cannot be written costs only the record.
+            with suppress(OSError):
+                write_json(record, {key: [file["filename"] for file in splits[key].cache_files] for key in splits})
+            return splits
+    return {key: datasets.concatenate_datasets(list(map(datasets.Dataset.from_file, files[key]))) for key in files}
 
 
 @cache

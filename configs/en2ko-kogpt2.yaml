@@ -9,12 +9,6 @@ data:
   train: pairs.csv  # such as a cp949 CSV of `id, Korean, English`; the encoding and the columns are detected
 train:
   output_dir: runs/en2ko-kogpt2
-  per_device_train_batch_size: 8
-  per_device_eval_batch_size: 4
-  gradient_accumulation_steps: 32
-  learning_rate: 1.0e-4
-  num_train_epochs: 15
-  seed: 42
 generate:
   num_beams: 4
 wandb:

@@ -1,4 +1,4 @@
-# Korean to English. Set data.train to your own pairs; the rest follows their size and your device.
+# Korean to English. Set data.train to your own pairs; the rest follows the run's length and your device.
 model:
   encoder: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
   decoder: distilbert/distilgpt2

@@ -14,5 +14,6 @@ train:
 generate:
   num_beams: 4
   no_repeat_ngram_size: 3
+  renormalize_logits: true  # without it, CTranslate2 cannot ban repeats, and translating is several times slower
 wandb:
   project: graftmt

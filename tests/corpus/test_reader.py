@@ -224,7 +224,7 @@ def test_hub_id_that_cannot_be_loaded():
         ("tatoeba-ko-en", "ko-en", {"train": 7225, "validation": 500, "test": 500}),
         ("multi30k", "de-en", {"train": 29_000, "validation": 1014, "test": 1000}),
         ("jhe", "ko-en", {"train": 720}),
-        ("flores200", "de-ko", {"train": 1012}),
+        ("flores200/devtest", "de-ko", {"train": 1012}),
         ("newstest2014", "en-de", {"train": 3003}),
         ("news-ko-en", "ko-en", {"train": 2000}),
     ],

@@ -3,15 +3,19 @@ from dataclasses import replace
 import pytest
 import torch
 
+from graftmt import Translator
 from graftmt.decoding import teacher_forcing
-from graftmt.decoding.teacher_forcing import teacher_forced_loss
 from graftmt.model.assembly import build_model
 from graftmt.tokenization.loading import load_tokenizers
 from tests.support.fixtures import teacher_forced, toy_config
-from tests.support.tiny import tiny_decoder, tiny_seq2seq
+from tests.support.tiny import WHOLE_MODELS, tiny_decoder, tiny_seq2seq
 from tests.support.toy import toy_pairs
 
 PAIRS = toy_pairs(30, lengths=(1, 9))
+
+
+def teacher_forced_loss(model, tokenizers, sources, references):
+    return Translator.from_model(model, tokenizers).loss(sources, references)
 
 
 def build(**model):
@@ -33,6 +37,18 @@ def test_it_equals_the_sum_over_single_pairs_however_they_are_batched(family, ti
         total, tokens = teacher_forced_loss(model, tokenizers, *zip(*PAIRS, strict=True))
         assert total == pytest.approx(expected, rel=1e-5)
         assert tokens == sum(labels.numel() for _, labels in alone)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "bert", *WHOLE_MODELS])
+def test_ctranslate2_gives_the_same_loss(family, random_checkpoint, tiny_parts, tmp_path):
+    if family in WHOLE_MODELS:
+        checkpoint = random_checkpoint(checkpoint=tiny_seq2seq(tmp_path / family, family))
+    else:
+        checkpoint = random_checkpoint(encoder=tiny_parts.encoder, decoder=tiny_decoder(tmp_path / family, family))
+    pairs = list(zip(*PAIRS, ("개", ""), ("", "dog"), ("개 " * 5000, "dog " * 5000), strict=True))
+    engines = (Translator.load(checkpoint, device="cpu", engine=engine) for engine in ("ctranslate2", "transformers"))
+    converted, plain = (translator.loss(*pairs) for translator in engines)
+    assert converted == pytest.approx(plain, rel=1e-5)
 
 
 def test_a_model_in_training_is_left_as_it_was(tiny_parts):

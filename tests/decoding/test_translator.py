@@ -49,12 +49,16 @@ def test_a_sentence_translates_the_same_alone_and_in_a_batch(load):
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-def test_runaways_that_start_again_end_as_they_would_have(load, random_checkpoint, tiny_parts, beams):
+def test_a_loop_ends_at_a_cap_set_by_its_own_source(load, random_checkpoint, tiny_parts, beams, caplog):
     checkpoint = random_checkpoint(encoder=tiny_parts.encoder, decoder=tiny_parts.decoder)
-    translator = load(f"--generate.num_beams={beams}", "--generate.max_new_tokens=70", checkpoint=checkpoint)
-    short = list(WORDS)[:6]
-    assert translator.translate(short) == [translator.translate([sentence])[0] for sentence in short]
-    assert translator.stats.capped
+    overrides = {"num_beams": beams, "max_new_tokens": 70, "max_length_ratio": 2}
+    translator = load(f"--generate={overrides}", checkpoint=checkpoint)
+    caps = {"개": 16, "개 새": 23, "물 집": 23, " ".join(list(WORDS)[:8]): 32}
+    stock = [
+        stock_translations(checkpoint, [source], num_beams=beams, max_new_tokens=cap)[0] for source, cap in caps.items()
+    ]
+    assert translator.translate(caps) == [" ".join(text.splitlines()) for text in stock]
+    assert translator.stats.capped and "generate.max_length_ratio=2" in caplog.text
 
 
 def test_stock_transformers_gives_the_same_from_the_checkpoint_alone(load, toy_checkpoint, tmp_path):
@@ -168,7 +172,7 @@ def test_a_model_in_training_is_left_as_it_was(toy_checkpoint):
     assert model.generation_config.to_dict() == settings
 
 
-def test_searches_that_outlast_the_first_pass_equal_stock(random_checkpoint, tiny_parts):
+def test_a_checkpoint_that_records_no_ratio_equals_stock(random_checkpoint, tiny_parts):
     """An untrained model runs on to the cap, far past twice its source's length."""
     checkpoint, sentences = random_checkpoint(**tiny_parts._asdict()), ["개", "개 새", "물 집"]
     config = load_config(None, ["--generate.max_new_tokens=30"])

@@ -28,22 +28,26 @@ _CONTEXT.set_forkserver_preload(
 )
 
 
+EVERY_WEIGHT = {"model__freeze_embeddings": False, "model__frozen_encoder_layers": 0, "model__frozen_decoder_layers": 0}
+# For runs that are compared though their sums go in another order: bf16's rounding would hide a real difference.
+EXACT = {"model__dropout": 0, "bf16": False}
+
+
 def toy_arguments(parts, corpus, folder, **settings):
-    """A run of a second or two. `settings` are `train` keys, or `section__key`; None leaves one out."""
+    """A run of a second or two, on the real defaults but for its size and its rates.
+
+    `settings` are `train` keys, or `section__key`; None leaves one out.
+    """
     defaults = {
         "model__encoder": parts.encoder,
         "model__decoder": parts.decoder,
+        # A run this short gets none by default, and resuming must restore its random numbers.
         "model__dropout": 0.1,
-        "model__freeze_embeddings": False,
-        "model__frozen_encoder_layers": 0,
-        "model__frozen_decoder_layers": 0,
         "data__source_lang": "ko",
         "data__target_lang": "en",
         "data__train": corpus,
         "data__max_train_pairs": 240,
         "data__validation_pairs": 13,
-        "generate__num_beams": 1,
-        "generate__no_repeat_ngram_size": 0,
         "generate__max_new_tokens": 8,
         "wandb__mode": "disabled",
         "output_dir": folder,
@@ -53,7 +57,6 @@ def toy_arguments(parts, corpus, folder, **settings):
         "max_steps": 12,
         "eval_steps": 4,
         "save_steps": 4,
-        "bf16": False,
     }
     return [
         f"--{key.replace('__', '.') if '__' in key else f'train.{key}'}={value}"

@@ -7,14 +7,14 @@ import pytest
 import torch
 
 from graftmt import Translator
-from tests.support.jobs import At, Job, assert_same_weights, logged, read, send, train_here
+from tests.support.jobs import EVERY_WEIGHT, At, Job, assert_same_weights, logged, read, send, train_here
 from tests.support.toy import toy_pairs
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA GPUs")
 
-LEARNT = {"bf16": None, "data__max_train_pairs": None, "max_steps": 600, "eval_steps": 200, "save_steps": 200}
-EXACT = {"model__dropout": 0, "tf32": False}
+LEARNT = EVERY_WEIGHT | {"data__max_train_pairs": None, "max_steps": 600, "eval_steps": 200, "save_steps": 200}
+EXACT = {"model__dropout": 0, "bf16": False, "fp16": False, "tf32": False}
 
 
 def assert_fast_path(args, model, optimizer, **_):
@@ -32,7 +32,7 @@ def test_a_model_learns_and_translates_as_on_a_cpu(toy_command, run_folder, sett
     assert read(run_folder)["scores"]["validation"]["bleu"] > 80
     sources = [source for source, _ in toy_pairs(20, seed=1)]
     expected = Translator.load(run_folder, device="cpu").translate(sources)
-    for engine in ("auto", "transformers"):
+    for engine in ("ctranslate2", "transformers"):
         assert Translator.load(run_folder, device="cuda", engine=engine).translate(sources) == expected
 
 

@@ -15,6 +15,7 @@ from graftmt.config.loading import read_yaml
 from graftmt.tokenization.runs import whole_checkpoints
 from graftmt.training import defaults
 from tests.support.jobs import (
+    EXACT,
     At,
     Job,
     assert_same_weights,
@@ -114,10 +115,10 @@ def test_only_a_second_ctrl_c_gives_up_the_save(toy_command, run_folder):
 
 
 def test_a_signal_to_one_process_stops_all_and_one_process_can_go_on(toy_command, run_folder, tmp_path):
-    assert train_here(toy_command(model__dropout=0, output_dir=tmp_path / "unbroken")) == 0
-    assert Job(toy_command(model__dropout=0), stop_at(7), processes=2, target=1).wait() == [TERMINATED] * 2
+    assert train_here(toy_command(**EXACT, output_dir=tmp_path / "unbroken")) == 0
+    assert Job(toy_command(**EXACT), stop_at(7), processes=2, target=1).wait() == [TERMINATED] * 2
     assert whole_checkpoints(run_folder)[-1].name == "checkpoint-7"
-    assert train_here(toy_command(model__dropout=0)) == 0
+    assert train_here(toy_command(**EXACT)) == 0
     assert_same_weights(tmp_path / "unbroken", run_folder, tolerance=1e-3)
 
 
@@ -222,10 +223,10 @@ def test_changed_data_is_refused_and_moved_data_is_not(toy_command, finished, tm
 
 
 def test_memory_logging_and_saving_may_change(toy_command, run_folder, tmp_path):
-    assert train_here(toy_command(model__dropout=0, output_dir=tmp_path / "unbroken")) == 0
-    assert train_here(toy_command(model__dropout=0), stop_at(3)) == TERMINATED
+    assert train_here(toy_command(**EXACT, output_dir=tmp_path / "unbroken")) == 0
+    assert train_here(toy_command(**EXACT), stop_at(3)) == TERMINATED
     changes = {"max_batch_tokens": 200, "activation_checkpointing": True, "logging_steps": 100, "save_steps": 5}
-    assert train_here(toy_command(model__dropout=0, **changes, save_total_limit=9)) == 0
+    assert train_here(toy_command(**EXACT, **changes, save_total_limit=9)) == 0
     assert read_yaml(run_folder / "config.yaml")["train"]["gradient_accumulation_steps"] == 3
     assert {5, 10} < set(saved_steps(run_folder)) and 7 not in logged(run_folder, "loss")
     assert_same_weights(tmp_path / "unbroken", run_folder, tolerance=1e-3)
@@ -245,7 +246,8 @@ def test_auto_values_are_fixed_at_the_first_start(toy_command, run_folder, tmp_p
     auto = dict.fromkeys(["learning_rate", "tokens_per_update", "model__freeze_embeddings", "model__dropout"])
     assert train_here(toy_command(**auto), stop_at(2)) == TERMINATED
     first = read_yaml(run_folder / "config.yaml")
-    monkeypatch.setattr(defaults, "LARGE_CORPUS", 10)
+    monkeypatch.setattr(defaults, "SHORT_RUN_TOKENS", 1)
+    monkeypatch.setattr(defaults, "LONG_RUN_TOKENS", 10)
     assert train_here(toy_command(**auto), stop_at(3)) == TERMINATED
     assert read_yaml(run_folder / "config.yaml") == first
 
@@ -344,3 +346,29 @@ def test_a_run_stored_before_pairs_were_renumbered_goes_on_without_them(toy_comm
     assert train_here(toy_command(max_steps=8, num_train_epochs=50)) == 0
     assert read(run_folder)["steps"] == 8
     assert read(run_folder, "run.json")["settings"]["train.renumbered_per_pair"] == 0
+
+
+def test_a_run_stored_with_other_defaults_keeps_them(toy_command, run_folder, monkeypatch):
+    """As one in format 1 on a large corpus: every weight, no ban on loops, no cap by the source, no clock."""
+    with monkeypatch.context() as patch:
+        patch.setattr(defaults, "SHORT_RUN_TOKENS", 1)
+        patch.setattr(defaults, "LONG_RUN_TOKENS", 10)
+        assert train_here(toy_command(), stop_at(4)) == TERMINATED
+    record, state = read(run_folder, "run.json"), read(run_folder / "checkpoint-4", "trainer_state.json")
+    del record["speed"], record["schedule"], record["settings"]["train.minutes"]
+    del record["settings"]["generate.max_length_ratio"], record["chosen"]["generate.max_length_ratio"]
+    del state["stateful_callbacks"]["graftmt_seconds"]
+    (run_folder / "run.json").write_text(json.dumps(record))
+    (run_folder / "checkpoint-4/trainer_state.json").write_text(json.dumps(state))
+    assert train_here(toy_command()) == 0
+    config = read_yaml(run_folder / "config.yaml")
+    assert not config["model"]["freeze_embeddings"] and "no_repeat_ngram_size" not in config["generate"]
+    assert read(run_folder)["train_seconds"] > state["log_history"][-1]["seconds"]
+
+
+def test_a_run_that_stopped_early_stays_finished_under_the_same_command(toy_command, finished, capsys):
+    state = read(finished, "trainer_state.json")
+    (finished / "trainer_state.json").write_text(json.dumps(state | {"global_step": 8}))
+    before = snapshot(finished)
+    assert train_here(toy_command()) == 0
+    assert "is finished" in capsys.readouterr().err and snapshot(finished) == before

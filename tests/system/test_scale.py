@@ -19,7 +19,19 @@ from transformers import AutoModelForSeq2SeqLM
 
 from graftmt.cli.main import main
 from graftmt.tokenization.runs import whole_checkpoints
-from tests.support.jobs import At, Job, assert_same_weights, free_port, logged, read, send, toy_arguments, train_here
+from tests.support.jobs import (
+    EVERY_WEIGHT,
+    EXACT,
+    At,
+    Job,
+    assert_same_weights,
+    free_port,
+    logged,
+    read,
+    send,
+    toy_arguments,
+    train_here,
+)
 from tests.support.tiny import tiny_decoder, tiny_encoder
 from tests.support.toy import toy_pairs
 from tests.support.waiting import wait_until
@@ -28,7 +40,7 @@ ROOT = Path(__file__).parents[2]
 CONFIGS = ROOT / "configs/accelerate"
 ACCELERATE = [sys.executable, "-m", "accelerate.commands.launch"]
 # Long enough for a BLEU that would show a row out of place. Rounding cannot change a score this early.
-COMPARABLE = {"model__dropout": 0, "max_steps": 60, "eval_steps": 30, "save_steps": 30, "use_cpu": True}
+COMPARABLE = EXACT | EVERY_WEIGHT | {"max_steps": 60, "eval_steps": 30, "save_steps": 30, "use_cpu": True}
 
 
 @pytest.fixture(scope="module")
@@ -94,13 +106,11 @@ def test_torchrun_resumes_two_processes_in_the_second_epoch(toy_command, run_fol
 def test_the_default_recipe_matches_across_processes_and_a_resume(toy_command, run_folder, tmp_path):
     """With dropped, frozen and silenced layers, joined pairs and monolingual text."""
     (text := tmp_path / "text.en").write_text("".join(f"{target}\n" for _, target in toy_pairs(200, seed=1)))
-    auto = ["model__freeze_embeddings", "model__frozen_encoder_layers", "model__frozen_decoder_layers"]
     command = partial(
         toy_command,
-        **dict.fromkeys(auto),
+        **EXACT,
         model__encoder=tiny_encoder(tmp_path / "encoder", num_hidden_layers=4),
         model__decoder=tiny_decoder(tmp_path / "decoder", n_layer=3),
-        model__dropout=0,
         data__monolingual=text,
         use_cpu=True,
     )
@@ -110,6 +120,19 @@ def test_the_default_recipe_matches_across_processes_and_a_resume(toy_command, r
     assert_same_weights(tmp_path / "alone", run_folder, tolerance=1e-3)
     text.write_text("cat dog bird water house book\n")
     assert train_here(command()) == 2
+
+
+@pytest.mark.parametrize("trained", [{}, EVERY_WEIGHT], ids=["defaults", "every weight"])
+def test_two_processes_in_bf16_train_through_evaluations_are_killed_and_resume(
+    toy_command, run_folder, tmp_path, trained
+):
+    command = partial(toy_command, **trained, bf16=True, use_cpu=True, max_steps=20)
+    Job(command(output_dir=tmp_path / "unbroken"), processes=2).succeed()
+    job = Job(command(), At(10, partial(send, signal.SIGKILL)), processes=2, target=1)
+    assert job.wait()[1] == -signal.SIGKILL and "Step 8, on the validation sample" in job.log()
+    assert "checkpoint-8, at step 8" in Job(command(), processes=2).succeed().log()
+    assert list(logged(run_folder, "eval_bleu")) == [4, 8, 12, 16, 20]
+    assert_same_weights(tmp_path / "unbroken", run_folder)
 
 
 def own_working_folder(parent):
@@ -187,6 +210,22 @@ def test_fsdp_matches_one_process_and_resumes(toy_command, run_folder, alone, ca
     assert stock.decoder.lm_head.weight is stock.decoder.transformer.wte.weight
 
 
+def assert_gathered_in_bf16(model, **_):
+    def check(layer, _):
+        assert layer.mlp.c_fc.weight.dtype == torch.bfloat16 and not isinstance(layer.mlp.c_fc.weight, DTensor)
+        print("gathered in bf16", flush=True)
+
+    model.decoder.transformer.h[-1].register_forward_pre_hook(check)
+
+
+def test_fsdp_gathers_bf16_and_saves_float32(toy_command, run_folder, alone):
+    arguments = toy_command(**COMPARABLE | {"bf16": True})
+    job = Job(arguments, At(1, assert_gathered_in_bf16), processes=2, before=ask_for_fsdp).succeed()
+    assert "gathered in bf16" in job.log()
+    assert logged(run_folder, "eval_loss") == pytest.approx(logged(alone, "eval_loss"), rel=0.1)
+    assert AutoModelForSeq2SeqLM.from_pretrained(run_folder / "final").dtype == torch.float32
+
+
 def test_fsdp_is_refused_where_it_would_be_ignored(toy_command):
     job = Job(toy_command(use_cpu=True), processes=2, before=partial(ask_for_fsdp, pretend_gpus=False))
     assert job.wait() == [2, 2]
@@ -208,7 +247,7 @@ def test_activation_checkpointing_changes_nothing_over_frozen_layers(toy_command
 
 
 def test_a_compiled_model_trains_alike(toy_command, run_folder, tmp_path):
-    settings = {**FROZEN, "model__dropout": 0, "max_steps": 6}
+    settings = {**FROZEN, **EXACT, "max_steps": 6}
     assert train_here(toy_command(**settings, output_dir=tmp_path / "plain")) == 0
     # This backend traces as the default one does, and needs no C++ compiler.
     Job(toy_command(**settings, torch_compile_backend="eager"), At(6, assert_compiled)).succeed()
@@ -228,18 +267,25 @@ def test_prepare_leaves_training_nothing_to_build(toy_command, run_folder, tmp_p
     assert "Using the corpus prepared in" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("status", "requeued"), [(0, False), (2, False), (143, True)])
-def test_the_slurm_script_requeues_only_an_interrupted_run(tmp_path, status, requeued):
+@pytest.mark.parametrize(
+    ("warned", "status", "requeued"), [(0, 0, 0), (0, 2, 0), (0, 143, 0), (1, 143, 1), (1, 0, 0), (1, 2, 0)]
+)
+def test_the_slurm_script_requeues_only_a_run_that_ran_out_of_time(tmp_path, warned, status, requeued):
+    """Unwarned, 143 is what srun reports when it has ended the other tasks after one of them failed."""
+    stopped = tmp_path / "stopped"
+    time_limit = f"sleep 0.2; kill -USR1 $PPID; until [ -e {stopped} ]; do sleep 0.02; done; sleep 0.1; " * warned
     stand_ins = {
         "scontrol": 'if [ "$1" = show ]; then printf "node1\\nnode2\\n"; else echo "scontrol $*"; fi',
+        "scancel": f'echo "$*" > {stopped}',
         "srun": 'while [ "$1" != bash ]; do shift; done; SLURM_PROCID=5 SLURM_LOCALID=1 SLURM_NTASKS=8 exec "$@"',
-        "graftmt": f'printf "%s|" "$RANK $LOCAL_RANK $WORLD_SIZE $MASTER_ADDR" "$@"; exit {status}',
+        "graftmt": f'printf "%s|" "$RANK $LOCAL_RANK $WORLD_SIZE $MASTER_ADDR" "$@"; {time_limit}exit {status}',
     }
     for name, script in stand_ins.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
     environment = {"PATH": f"{tmp_path}:{os.defpath}", "SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "node[1-2]"}
     command = ["bash", ROOT / "scripts/slurm.sbatch", "--data.train=my $pairs.csv"]
-    job = subprocess.run(command, env=environment, capture_output=True, text=True)
+    job = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
     assert job.returncode == status
     assert job.stdout == "5 1 8 node1|train|--data.train=my $pairs.csv|" + "scontrol requeue 7\n" * requeued
+    assert not warned or stopped.read_text() == "--signal=TERM 7\n"

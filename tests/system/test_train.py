@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from safetensors import safe_open
 
+from graftmt import Translator
 from graftmt.cli.main import COMMANDS
+from graftmt.decoding import loading
 from tests.support.jobs import logged, read, toy_arguments, train_here
 from tests.support.toy import toy_pairs, write_csv
 
@@ -57,7 +59,10 @@ def test_a_tiny_model_learns_the_toy_task(trained):
     assert results["scores"]["test"]["bleu_signature"].startswith("nrefs:1|")
     assert results["best_score"] == max(logged(folder, "eval_bleu").values())
     assert not results["source_check"]["source_ignored"]
-    assert results["train_seconds"] > 0
+    parts = results["seconds"]
+    assert results["command_seconds"] == pytest.approx(sum(parts.values())) and min(parts.values()) > 0
+    assert results["train_seconds"] == pytest.approx(parts["fit"] + parts["training"])
+    assert read(folder / "final", "generation_config.json")["max_length_ratio"] == 2
     assert "graftmt translate runs/ko2en" in process.stdout
     assert "Fitted the bridge" in process.stderr and "wandb sync" in process.stderr
     assert "starter" not in (folder / "config.yaml").read_text()
@@ -82,6 +87,25 @@ def test_stock_transformers_gives_the_same_translations_without_this_package(tra
     sources = [source for source, _ in toy_pairs(40, seed=9, lengths=(4, 5))]
     stock = run(sys.executable, "-c", STOCK_TRANSLATE, folder / "final", input=json.dumps(sources))
     assert json.loads(stock.stdout) == (folder / "translations/test.txt").read_text().splitlines()
+
+
+def test_the_final_scores_load_convert_and_translate_nothing_twice(toy_command, run_folder, monkeypatch, capsys):
+    loads, searched = [], []
+    load, search = loading.load_model, Translator._search
+    monkeypatch.setattr(loading, "load_model", lambda *given: loads.append(given) or load(*given))
+    monkeypatch.setattr(
+        Translator, "_search", lambda self, rows, *rest: searched.extend(rows) or search(self, rows, *rest)
+    )
+    assert train_here(toy_command(eval_steps=None, save_steps=None, eval_samples=5, use_cpu=True)) == 0
+    assert (len(loads), len(searched)) == (1, 13)
+    assert list(logged(run_folder, "eval_bleu").values()) == [read(run_folder)["best_score"]]
+    assert Translator.load(run_folder, device="cpu").engine.name == "ctranslate2"
+    assert capsys.readouterr().err.count("Converting the model for") == 1
+
+
+def test_the_summary_survives_a_stdout_in_a_windows_code_page(graftmt, toy_command, finished):
+    assert "source" in (summary := graftmt("train", *toy_command(), env={"PYTHONIOENCODING": "cp1252"}).stdout)
+    assert read(finished)["samples"][0]["source"] in summary
 
 
 def test_a_run_says_so_when_its_model_ignores_the_source(tiny_parts, tmp_path, capfd):

@@ -89,7 +89,11 @@ def test_n_best_lists_are_json_lines(checkpoint, input_file, capsys, option):
     [
         ("--data={'max_source_tokens': 5}", "longer than 5 tokens, so split", "1 split"),
         ("--data={'max_source_tokens': 5, 'overlong': 'truncate'}", "truncated to the first 5 tokens", "1 truncated"),
-        ("--generate.max_new_tokens=4", "output stopped at the cap of 4", "1 stopped at the cap"),
+        (
+            "--generate.max_new_tokens=4",
+            "output stopped at the cap on its length (generate.max_new_tokens=4)",
+            "1 stopped at the cap",
+        ),
     ],
 )
 def test_long_lines_are_reported_by_number(checkpoint, tmp_path, capsys, setting, report, summary):

@@ -1,6 +1,7 @@
 import pytest
 
 from graftmt.config import load_config
+from graftmt.training.clock import Clock
 from graftmt.training.hardware import detect_hardware
 from graftmt.training.inputs import prepare_inputs
 from graftmt.training.plan import plan_run
@@ -18,6 +19,6 @@ def make_trainer(tiny_parts, toy_csv, tmp_path):
         hardware = detect_hardware(config.train)
         tokenizers, corpus = prepare_inputs(config)
         set_seed(0)
-        return build_trainer(plan_run(config, corpus, tokenizers, hardware), corpus, tokenizers, hardware)
+        return build_trainer(plan_run(config, corpus, tokenizers, hardware), corpus, tokenizers, hardware, Clock())
 
     return make

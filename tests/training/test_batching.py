@@ -2,14 +2,15 @@ import random
 from collections import Counter
 
 import pytest
-from datasets import Dataset
+from datasets import Dataset, concatenate_datasets
 
 from graftmt.config import load_config
 from graftmt.corpus.splits import TextPairs
 from graftmt.errors import UserError
 from graftmt.tokenization.loading import load_tokenizers
 from graftmt.tokenization.monolingual import load_monolingual
-from graftmt.training.batching import IGNORED, Batches, UpdateSize
+from graftmt.training.batching import Batches, UpdateSize
+from graftmt.training.collator import IGNORED
 from graftmt.training.mixture import Mixture
 from tests.support.fixtures import toy_config
 from tests.support.toy import toy_pairs
@@ -40,11 +41,11 @@ def steps_of(epoch, mixture, size, accumulation=1, processes=1):
     assert len({len(batches) for batches in ranks}) == 1
     return [
         sorted(
-            (example["labels"], example["input_ids"])
+            (list(example["labels"]), list(example["input_ids"]))
             for batches in ranks
             for number in range(first, first + accumulation)
             for example in batches[epoch, number]
-            if example["labels"] != [IGNORED]
+            if example["labels"][0] != IGNORED
         )
         for first in range(0, len(ranks[0]), accumulation)
     ]
@@ -89,9 +90,22 @@ def test_joined_pairs_are_their_texts_end_to_end(tokenizers):
     before, after = tokenizers.source_side.frame
     for index, example in enumerate(mixture.examples(draw, list(range(len(draw))))):
         parts = [pairs[int(row)] for row in draw.rows[index] if row >= 0]
-        assert example["input_ids"] == [*before, *(id_ for part in parts for id_ in part["input_ids"][1:-1]), *after]
-        assert example["labels"] == [*(id_ for part in parts for id_ in part["labels"][:-1]), tokenizers.eos_id]
+        assert list(example["input_ids"]) == [
+            *before,
+            *(id_ for part in parts for id_ in part["input_ids"][1:-1]),
+            *after,
+        ]
+        assert list(example["labels"]) == [*(id_ for part in parts for id_ in part["labels"][:-1]), tokenizers.eos_id]
         assert (draw.source_lengths[index], draw.target_lengths[index]) == tuple(map(len, example.values()))
+
+
+def test_ids_are_read_right_from_sliced_chunks(tokenizers):
+    pairs = random_pairs(random.Random(2), tokenizers)
+    chunked = concatenate_datasets([pairs.select(range(10, 20)), pairs.select(range(3, 9))])
+    mixture = Mixture(chunked, tokenizers)
+    draw = mixture.draw(0, 0)
+    found = [list(example["labels"]) for example in mixture.examples(draw, list(range(16)))]
+    assert found == [chunked[int(row)]["labels"] for row in draw.rows[:, 0]]
 
 
 def monolingual_of(path, tokenizers, held_out=()):
@@ -113,7 +127,7 @@ def test_monolingual_text_is_mixed_in_as_scrambled_copies(tokenizers, tmp_path):
     assert set(targets) <= set(sentences)
     assert all(set(source.split()) <= set(target.split()) for source, target in zip(sources, targets, strict=True))
     assert sum(source != target for source, target in zip(sources, targets, strict=True)) > 0.9 * len(copies)
-    assert {id_ for labels, _ in copies for id_ in labels} <= set(mixture.target_vocabulary())
+    assert {id_ for labels, _ in copies for id_ in labels} <= set(mixture.vocabulary("labels"))
     assert steps == steps_of(0, mixture, UpdateSize(tokens=200), processes=2)
 
 

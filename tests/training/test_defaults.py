@@ -1,11 +1,16 @@
+from itertools import pairwise
+
 import pytest
 import torch
 
 from graftmt.config import load_config
 from graftmt.errors import UserError
 from graftmt.training.arguments import checked_trainer_keys
-from graftmt.training.defaults import CorpusSize, resolve_defaults, with_intervals
+from graftmt.training.checkpointing import seconds_between_saves
+from graftmt.training.costs import scoring_cost
+from graftmt.training.defaults import CorpusSize, resolve_defaults, size_of_run
 from graftmt.training.hardware import Hardware
+from graftmt.training.intervals import with_intervals
 from tests.support.tiny import tiny_decoder, tiny_encoder
 
 LAPTOP = Hardware(torch.device("cpu"), "CPU", torch.float32, 0, 1, None)
@@ -22,29 +27,69 @@ def resolve(tmp_path_factory):
     decoder = tiny_decoder(folder / "decoder", num_hidden_layers=6)
 
     def resolve(pairs, hardware, *overrides, tokens_per_pair=20):
-        config = load_config("ko2en", [f"--model.encoder={encoder}", f"--model.decoder={decoder}", *overrides])
-        return resolve_defaults(config, CorpusSize(pairs, tokens_per_pair), hardware)
+        config = load_config(
+            "ko2en", ["--data.train=pairs.csv", f"--model.encoder={encoder}", f"--model.decoder={decoder}", *overrides]
+        )
+        return resolve_defaults(config, size_of_run(config, CorpusSize(pairs, tokens_per_pair), hardware), hardware)
 
     return resolve
 
 
-def test_a_small_corpus_trains_few_weights_in_small_steps_and_a_large_one_all_in_large_steps(resolve):
-    small, large = resolve(3000, LAPTOP), resolve(1_000_000, gpus(1, 80))
-    layers = {"freeze_embeddings", "encoder_layers", "frozen_encoder_layers", "frozen_decoder_layers"}
-    assert list(small.model.model_dump(include=layers).values()) == [True, 9, 5, 2]
-    assert list(large.model.model_dump(include=layers).values()) == [False, None, 0, 0]
-    assert (small.train.tokens_per_update, small.train.restricted_softmax) == (512, True)
-    assert (large.train.tokens_per_update, large.train.restricted_softmax) == (16_128, False)
-    assert "auto" not in [*small.train.model_dump().values(), *large.train.model_dump().values()]
+SWITCHES = {"freeze_embeddings", "encoder_layers", "frozen_encoder_layers", "frozen_decoder_layers"}
+
+
+def test_a_short_run_trains_few_weights_in_small_steps_and_a_long_one_all_in_large_steps(resolve):
+    short, long = resolve(3000, LAPTOP), resolve(1_600_000, gpus(1, 80), tokens_per_pair=40)
+    assert list(short.model.model_dump(include=SWITCHES).values()) == [True, 9, 5, 2]
+    assert list(long.model.model_dump(include=SWITCHES).values()) == [False, 12, 0, 0]
+    assert (short.train.tokens_per_update, short.train.restricted_softmax) == (512, True)
+    assert (long.train.tokens_per_update, long.train.restricted_softmax) == (19_264, False)
+    assert short.train.learning_rate < long.train.learning_rate
+    assert [key for key, value in long.train.model_dump().items() if value == "auto"] == ["save_minutes"]
+
+
+@pytest.mark.parametrize("length", ["--train.max_steps=2000", "--train.num_train_epochs={}"])
+def test_defaults_follow_the_run_and_not_the_corpus(resolve, length):
+    runs = [resolve(pairs, LAPTOP, length.format(100_000 / pairs)) for pairs in (90_000, 110_000, 5_000_000)]
+    settings = [(run.model, run.train.model_dump(exclude={"num_train_epochs"})) for run in runs]
+    assert settings[0] == settings[1] == settings[2]
+    assert runs[0].model.freeze_embeddings
+
+
+def test_no_size_is_a_cliff(resolve):
+    """A corpus a tenth larger changes at most two switches, by one layer, and no number by more than a little."""
+    runs = [resolve(round(50_000 * 1.1**power), gpus(1, 80)) for power in range(45)]
+    for before, after in pairwise(runs):
+        changes = [abs(getattr(before.model, key) - getattr(after.model, key)) for key in SWITCHES]
+        assert max(changes) <= 1 and sum(changes) <= 2
+        assert after.train.tokens_per_update / before.train.tokens_per_update < 1.15
+        assert after.train.trainer_keys == pytest.approx(before.train.trainer_keys, abs=0.011)
+
+
+def test_many_passes_over_a_few_pairs_are_not_a_long_run(resolve):
+    assert resolve(3000, LAPTOP, "--train.max_steps=1000000").model.freeze_embeddings
 
 
 @pytest.mark.parametrize(
-    ("hardware", "accumulation"), [(gpus(1, 80), 1), (gpus(1, 16), 3), (gpus(4, 16), 1), (LAPTOP, 4)]
+    ("pairs", "hardware", "tokens"),
+    [
+        (7000, gpus(1, 80), 1280),
+        (100_000, gpus(1, 80), 12_032),
+        (100_000, gpus(4, 80), 13_312),
+        (1_600_000, gpus(4, 80), 48_000),
+    ],
 )
-def test_the_device_divides_a_step_but_never_resizes_it(resolve, hardware, accumulation):
-    train = resolve(1_000_000, hardware).train
-    assert (train.tokens_per_update, train.gradient_accumulation_steps) == (16_128, accumulation)
-    assert train.max_batch_tokens * accumulation * hardware.processes == 16_128
+def test_a_gpu_is_kept_busy_while_the_run_has_steps_to_spare(resolve, pairs, hardware, tokens):
+    assert resolve(pairs, hardware, tokens_per_pair=40).train.tokens_per_update == tokens
+
+
+def test_only_the_starter_corpus_gets_two_epochs(resolve):
+    assert [resolve(2565, LAPTOP, *data).train.num_train_epochs for data in ([], ["--data.train=starter"])] == [5, 2]
+
+
+def test_a_cpu_divides_a_large_step(resolve):
+    train = resolve(3000, LAPTOP, "--train.tokens_per_update=16000").train
+    assert (train.max_batch_tokens, train.gradient_accumulation_steps) == (4000, 4)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +140,7 @@ def test_a_trainer_key_that_is_unknown_mistyped_or_idle_is_refused(override, mes
 
 
 def test_a_step_of_long_documents_still_holds_several(resolve):
-    assert resolve(3000, LAPTOP, tokens_per_pair=1024).train.tokens_per_update == 16 * 1024
+    assert resolve(1000, LAPTOP, tokens_per_pair=1024).train.tokens_per_update == 16 * 1024
 
 
 def test_layers_that_are_named_as_frozen_are_kept(resolve):
@@ -114,7 +159,7 @@ def test_a_model_with_no_pretrained_weight_trains_at_the_given_learning_rate(res
 
 def test_evaluation_without_a_validation_set_is_refused(resolve):
     with pytest.raises(UserError, match="needs a validation set"):
-        with_intervals(resolve(3000, LAPTOP, "--train.eval_strategy=epoch"), 100, 100, validated=False)
+        with_intervals(resolve(3000, LAPTOP, "--train.eval_strategy=epoch"), 100, 0)
 
 
 def test_a_bridge_rate_with_no_new_weights_is_reported(resolve, caplog):
@@ -125,11 +170,24 @@ def test_a_bridge_rate_with_no_new_weights_is_reported(resolve, caplog):
 
 
 @pytest.mark.parametrize(
-    ("vocabulary", "restricted", "steps"), [(50_000, True, 250), (250_000, True, 1000), (250_000, False, 250)]
+    ("steps", "cost", "interval"), [(500, 60, 500), (2000, 60, 667), (2000, 200, 2000), (10**6, 60, 50_000)]
 )
-def test_evaluation_is_rarer_where_it_is_dearer_than_training(resolve, vocabulary, restricted, steps):
-    config = resolve(3000, LAPTOP, f"--train.restricted_softmax={restricted}")
-    assert with_intervals(config, 2000, vocabulary, validated=True).train.trainer_keys["eval_steps"] == steps
+def test_evaluations_are_spaced_by_their_cost(resolve, steps, cost, interval):
+    assert with_intervals(resolve(3000, LAPTOP), steps, cost).train.trainer_keys["eval_steps"] == interval
+
+
+def test_translating_with_a_large_vocabulary_is_dearer_than_training_on_a_part_of_it():
+    costs = [
+        scoring_cost(LAPTOP, rows, restricted_softmax=part) for rows in (50_000, 250_000) for part in (False, True)
+    ]
+    assert costs[0] == costs[1] == costs[2] < costs[3] / 3
+
+
+@pytest.mark.parametrize(
+    ("minutes", "cost", "seconds"), [("auto", 0, 180), ("auto", 10, 500), ("auto", 100, 1800), (2, 100, 120)]
+)
+def test_saves_are_spaced_by_their_cost(minutes, cost, seconds):
+    assert seconds_between_saves(load_config(None, [f"--train.save_minutes={minutes}"]).train, cost) == seconds
 
 
 @pytest.mark.parametrize(("epochs", "share"), [(0.1, 0.0), (1, 0.3), ("auto", 0.3)])

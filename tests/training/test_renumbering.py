@@ -64,7 +64,7 @@ def test_an_epoch_gains_new_repeats_that_do_not_count_as_pairs(tokenizers, with_
         examples = mixture.examples(draw, list(range(len(draw))))
         assert (len(draw), draw.pair_counts.sum()) == (200 + expected, 200)
         assert [len(example["labels"]) for example in examples] == draw.target_lengths.tolist()
-        assert {id_ for example in examples for id_ in example["labels"]} <= set(mixture.target_vocabulary())
+        assert {id_ for example in examples for id_ in example["labels"]} <= set(mixture.vocabulary("labels"))
         repeats.append({row for row in draw.rows[:, 0] if row >= 200})
     assert not repeats[0] & repeats[1]
 

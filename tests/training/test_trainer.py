@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -5,11 +6,13 @@ from transformers import AutoModelForCausalLM
 
 from graftmt.model.checkpoints import load_model
 from graftmt.model.families import cross_attention_of
+from graftmt.training.collator import Collator
+from tests.support import jobs
 from tests.support.fixtures import teacher_forced
 from tests.support.jobs import At
 from tests.support.tiny import tiny_decoder, tiny_seq2seq
 
-EXACT = {"model__dropout": 0.0, "tokens_per_update": None, "eval_strategy": "no", "save_strategy": "no"}
+EXACT = jobs.EXACT | jobs.EVERY_WEIGHT | {"tokens_per_update": None, "eval_strategy": "no", "save_strategy": "no"}
 
 
 def first_step(trainer):
@@ -27,8 +30,10 @@ def first_step(trainer):
 
 def first_pairs(trainer):
     examples = trainer.batches[0, 0]
-    sources = trainer.tokenizers.source_side.decode([example["input_ids"] for example in examples])
-    return list(zip(sources, trainer.tokenizers.decode([example["labels"] for example in examples]), strict=True))
+    sources = trainer.tokenizers.source_side.decode([example["input_ids"].tolist() for example in examples])
+    return list(
+        zip(sources, trainer.tokenizers.decode([example["labels"].tolist() for example in examples]), strict=True)
+    )
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
@@ -71,8 +76,8 @@ def test_decoder_inputs_start_with_the_start_token_and_labels_keep_an_eos_that_e
     assert batch["attention_mask"].tolist() == [[1, 0], [1, 1]]
 
 
-def test_training_logits_equal_generation_logits(make_trainer):
-    trainer = make_trainer(**EXACT, restricted_softmax=False)
+def test_the_training_loss_is_that_of_the_logits_of_generation(make_trainer):
+    trainer = make_trainer(**EXACT, restricted_softmax=False, generate__num_beams=1, generate__no_repeat_ngram_size=0)
     source = trainer.tokenizers.encode_sources(["고양이 집 물"])[0]
     generated = trainer.model.eval().generate(
         torch.tensor([source]),
@@ -81,18 +86,51 @@ def test_training_logits_equal_generation_logits(make_trainer):
         output_logits=True,
     )
     batch = trainer.data_collator([{"input_ids": source, "labels": generated.sequences[0, 1:].tolist()}])
-    _, outputs = trainer.compute_loss(trainer.model.train(), batch, return_outputs=True, num_items_in_batch=1)
-    torch.testing.assert_close(outputs.logits, torch.cat(generated.logits), atol=1e-4, rtol=1e-4)
+    expected = functional.cross_entropy(torch.cat(generated.logits), batch["labels"][0], reduction="sum")
+    torch.testing.assert_close(trainer.compute_loss(trainer.model.train(), batch, num_items_in_batch=1), expected)
+
+
+@pytest.mark.parametrize("restricted", [False, True])
+@pytest.mark.parametrize("family", ["marian", "bart", "t5"])
+def test_the_loss_of_a_pretrained_model_counts_its_own_bias(make_trainer, tmp_path, family, restricted):
+    checkpoint = tiny_seq2seq(tmp_path / "whole", family)
+    trainer = make_trainer(**EXACT, model__checkpoint=checkpoint, model__prefix="x", restricted_softmax=restricted)
+    getattr(trainer.model, "final_logits_bias", torch.empty(0)).normal_()
+    batch = trainer.data_collator(trainer.batches[0, 0])
+    assert_loss_is_that_of_the_logits(trainer, batch, smoothing=0)
+
+
+def assert_loss_is_that_of_the_logits(trainer, batch, smoothing):
+    loss = trainer.compute_loss(trainer.model, batch, num_items_in_batch=1)
+    inputs = {key: batch[key] for key in batch.keys() - {"labels", "positions"}}
+    logits = trainer.model(**inputs).logits.flatten(0, 1)[batch["positions"]]
+    classes = batch["labels"].flatten()[batch["positions"]]
+    if (vocabulary := trainer.head.vocabulary) is not None:
+        logits, classes = logits[:, vocabulary], torch.searchsorted(vocabulary, classes)
+    torch.testing.assert_close(
+        loss, functional.cross_entropy(logits, classes, reduction="sum", label_smoothing=smoothing)
+    )
+
+
+def test_rounded_shapes_are_few_and_learn_the_same(make_trainer):
+    trainer = make_trainer(**EXACT, label_smoothing_factor=0.1)
+    examples, rounding = trainer.batches[0, 0], Collator(trainer.tokenizers, few_shapes=True)
+    assert {len(rounding(examples[:count])["labels"]) for count in range(9, 25)} == {10, 12, 14, 16, 20, 24}
+    longer = [
+        {key: np.append(np.tile(ids[:-1], 3), ids[-1]) for key, ids in example.items()} for example in examples[:17]
+    ]
+    results = []
+    for collate in (trainer.data_collator, rounding):
+        loss = trainer.compute_loss(trainer.model, collate(longer), num_items_in_batch=100)
+        results.append((loss, torch.autograd.grad(loss, [p for p in trainer.model.parameters() if p.requires_grad])))
+    torch.testing.assert_close(*results)
 
 
 def test_only_training_uses_the_restricted_softmax_and_smoothing(make_trainer, tmp_path):
     decoder = tiny_decoder(tmp_path / "wide", vocab_size=1500)
-    trainer = make_trainer(
-        model__decoder=decoder, model__dropout=0.0, restricted_softmax=True, label_smoothing_factor=0.3
-    )
+    trainer = make_trainer(model__decoder=decoder, **jobs.EXACT, restricted_softmax=True, label_smoothing_factor=0.3)
     batch = trainer.data_collator(trainer.batches[0, 0])
-    _, outputs = trainer.compute_loss(trainer.model, batch, return_outputs=True, num_items_in_batch=1)
-    assert outputs.logits.shape == (len(batch["positions"]), len(trainer.head.vocabulary))
+    assert_loss_is_that_of_the_logits(trainer, batch, smoothing=0.3)
     assert 256 < len(trainer.head.vocabulary) < 500
     openings = AutoModelForCausalLM.from_pretrained(decoder)(torch.tensor([[trainer.tokenizers.start_id]])).logits
     assert set(openings[0, 0].topk(100).indices.tolist()) <= set(trainer.head.vocabulary.tolist())
@@ -112,7 +150,7 @@ def test_only_training_uses_the_restricted_softmax_and_smoothing(make_trainer, t
 def test_frozen_weights_stay_whole_in_bf16_and_every_other_gets_a_gradient(make_trainer, tmp_path, family):
     decoder = tiny_decoder(tmp_path / "deep", family, num_hidden_layers=3)
     frozen = {"model__frozen_encoder_layers": 1, "model__frozen_decoder_layers": 2, "model__freeze_embeddings": True}
-    trainer = make_trainer(**EXACT, **frozen, model__decoder=decoder, bf16=True, max_steps=3, weight_decay=0.1)
+    trainer = make_trainer(**EXACT | frozen | {"bf16": True}, model__decoder=decoder, max_steps=3, weight_decay=0.1)
     before = {name: p.detach().clone() for name, p in trainer.model.named_parameters()}
     _, gradients = first_step(trainer)
     parameters = dict(trainer.model.named_parameters())
@@ -130,12 +168,12 @@ def test_frozen_weights_stay_whole_in_bf16_and_every_other_gets_a_gradient(make_
 @pytest.mark.parametrize("family", ["gpt2", "bert"])
 def test_skipping_silent_cross_attention_changes_no_logit(make_trainer, tmp_path, family):
     decoder = tiny_decoder(tmp_path / "deep", family, num_hidden_layers=3)
-    trainer = make_trainer(**EXACT, model__frozen_decoder_layers=1, model__decoder=decoder, restricted_softmax=False)
-    batch = trainer.data_collator(trainer.batches[0, 0])
-    skipped, whole = (
-        trainer.compute_loss(trainer.model.train(mode), batch, return_outputs=True, num_items_in_batch=1)[1].logits
-        for mode in (True, False)
+    trainer = make_trainer(
+        **EXACT | {"model__frozen_decoder_layers": 1}, model__decoder=decoder, restricted_softmax=False
     )
+    batch = trainer.data_collator(trainer.batches[0, 0])
+    inputs = {key: batch[key] for key in batch.keys() - {"labels", "positions"}}
+    skipped, whole = (trainer.model.train(mode)(**inputs).logits for mode in (True, False))
     torch.testing.assert_close(skipped, whole)
 
 

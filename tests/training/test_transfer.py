@@ -4,7 +4,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from graftmt.model.assembly import build_model
 from graftmt.tokenization.loading import load_tokenizers
-from graftmt.training.batching import Collator
+from graftmt.training.collator import Collator
 from graftmt.training.trainer import GraftTrainer
 from graftmt.training.transfer import send_ahead
 from tests.support.fixtures import toy_config

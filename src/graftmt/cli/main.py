@@ -11,6 +11,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from io import TextIOWrapper
 
 from graftmt.config.loading import split_overrides
 from graftmt.errors import UserError, nearest
@@ -33,8 +34,11 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     _log_to_stderr()
+    # Windows would write a redirected stdout in its code page, which lacks most of the world's letters.
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
-        _dispatch(list(sys.argv[1:] if argv is None else argv))
+        _dispatch(list(sys.argv[1:] if argv is None else argv), is_process=argv is None)
     except UserError as error:
         print(f"graftmt: {error}", file=sys.stderr)
         return error.exit_status
@@ -52,7 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _dispatch(argv: list[str]) -> None:
+def _dispatch(argv: list[str], *, is_process: bool) -> None:
+    """`is_process` says that this process was started for the command, whose time then includes its start-up."""
     parser = argparse.ArgumentParser(prog="graftmt", description="Train a translator from pretrained parts.")
     parser.add_argument("--version", action="version", version=f"graftmt {version('graftmt')}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -66,7 +71,7 @@ def _dispatch(argv: list[str]) -> None:
     subparser.epilog = f"Settings are given as --section.key=value. Used here: {', '.join(command.SETTINGS) or 'none'}."
     command.add_arguments(subparser)
     flags, overrides = split_overrides(argv[1:])
-    arguments = subparser.parse_args(flags)
+    arguments = subparser.parse_args(flags, argparse.Namespace(is_process=is_process))
     _refuse_unused(argv[0], overrides, command.SETTINGS)
     command.run(arguments, overrides)
 
@@ -79,9 +84,19 @@ def _refuse_unused(command: str, overrides: list[str], settings: Sequence[str]) 
             raise UserError(f"`graftmt {command}` has no setting {key}. {hint}")
 
 
+class _CurrentStderr:
+    """A progress bar replaces `sys.stderr` while it is shown, so as to print messages above itself."""
+
+    def write(self, text: str) -> None:
+        sys.stderr.write(text)
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+
 def _log_to_stderr() -> None:
     logger = logging.getLogger("graftmt")
     # Launchers start the same command in every process, and one voice is enough.
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
-    logger.handlers = [logging.StreamHandler()]
+    logger.handlers = [logging.StreamHandler(_CurrentStderr())]
     logger.propagate = False

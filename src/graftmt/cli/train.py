@@ -10,8 +10,9 @@ from rich.text import Text
 from graftmt.cli.comparing import print_table
 from graftmt.config import load_config
 from graftmt.corpus.reader import check_corpora
+from graftmt.progress import activity
+from graftmt.training.launcher import command_start, undo_launcher_thread_limit
 from graftmt.training.memory import ask_for_huge_pages
-from graftmt.training.threads import undo_launcher_thread_limit
 
 SETTINGS = ("model", "data", "train", "generate", "wandb")
 _SAMPLES = 5
@@ -31,9 +32,13 @@ def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     ask_for_huge_pages()
     config = load_config(arguments.config, overrides)
     check_corpora(config.data)
-    from graftmt.training.run import train
+    with activity("Working", bar=not config.train.trainer_keys.get("disable_tqdm")):
+        from graftmt.training.run import train
 
-    if results := train(config, overwrite=arguments.overwrite):
+        results = train(
+            config, overwrite=arguments.overwrite, started=command_start() if arguments.is_process else None
+        )
+    if results:
         _print_summary(results)
 
 
@@ -45,6 +50,11 @@ def _print_summary(results: dict[str, Any]) -> None:
         f"Trained for {results['steps']:,} steps ({results['epochs']:.3g} epochs) in {results['train_seconds']:,.0f} "
         f"seconds. The best model is from step {results['best_step']:,}."
     )
+    if parts := results.get("seconds"):
+        spent = ", ".join(
+            f"{part.replace('_', '-')} {seconds:,.0f}" for part, seconds in parts.items() if seconds >= 0.5
+        )
+        console.print(f"The command took {results['command_seconds']:,.0f} seconds: {spent}.")
     if scores := results["scores"]:
         table = score_table(scores)
         console.print()

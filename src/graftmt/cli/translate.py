@@ -100,7 +100,6 @@ def _check_files(source: Path | None, target: Path | None, overwrite: bool) -> N
 def _open_output(path: Path | None) -> Iterator[TextIO]:
     """A file takes its name only when it is whole. If the job stops early, the lines so far stay beside it."""
     if path is None:
-        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         yield sys.stdout
     elif path.is_fifo() or path.is_char_device():
         with path.open("w", encoding="utf-8") as stream:

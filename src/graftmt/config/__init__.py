@@ -1,6 +1,7 @@
 """Settings: YAML and `--section.key=value` overrides, validated once into typed sections."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 from pydantic import Field
 
@@ -21,6 +22,10 @@ class Config(Section):
     train: TrainConfig = Field(default_factory=TrainConfig)
     generate: GenerateConfig = Field(default_factory=GenerateConfig)
     wandb: WandbConfig = Field(default_factory=WandbConfig)
+
+    def with_settings(self, section: str, settings: Mapping[str, Any]) -> Self:
+        """A copy with these keys of one section changed. They are not validated."""
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=settings)})
 
 
 def load_config(name: str | None, overrides: Sequence[str] = ()) -> Config:

@@ -26,6 +26,8 @@ class GenerateConfig(Section):
     """The cap on a translation's tokens; by default data.max_target_tokens."""
     max_length: Annotated[int, Field(gt=1)] | None = None
     """The same cap, counting the start token."""
+    max_length_ratio: PositiveFloat | None = None
+    """A second cap: this many tokens for each of the source's, and a few more. Training sets it from the corpus."""
     min_new_tokens: NonNegativeInt | None = None
     """The fewest tokens before the end token."""
     min_length: NonNegativeInt | None = None

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from graftmt.errors import UserError, nearest
 
 Auto = Literal["auto"]
-"""A value that is chosen at the start of a run, from the corpus and the device."""
+"""A value that is chosen at the start of a run, from its length and the device."""
 
 
 class Section(BaseModel):

@@ -18,6 +18,8 @@ class TrainConfig(Section):
     """Seeds new weights, the order of the data and dropout."""
     num_train_epochs: Auto | PositiveFloat = "auto"
     """Passes over the training pairs; a fraction is allowed."""
+    minutes: PositiveFloat | None = None
+    """A budget for the whole command, start-up and final scores included, in place of epochs."""
     tokens_per_update: Auto | PositiveInt | None = "auto"
     """Source plus target tokens, padding included, in one optimiser step, over all processes."""
     max_batch_tokens: Auto | PositiveInt | None = "auto"
@@ -45,9 +47,9 @@ class TrainConfig(Section):
     eval_samples: Auto | PositiveInt = "auto"
     """How many pairs of each validation set are scored during training."""
     early_stopping_patience: PositiveInt | None = 5
-    """Stop after this many evaluations without a new best score. None never stops early."""
-    save_minutes: PositiveFloat | None = 30
-    """Save a checkpoint when the last one is this old, whatever `save_steps` says. None never saves by time."""
+    """Stop after this many evaluations with neither a new best score nor a lower loss. None never stops early."""
+    save_minutes: Auto | PositiveFloat | None = "auto"
+    """Save when the last checkpoint is this old. `auto` goes by what a save costs, and None never saves by time."""
     score_test: bool = True
     """Score `data.test` with the best model. Sweep trials never do."""
 

@@ -10,6 +10,8 @@ from graftmt.errors import UserError
 
 ENGINES = ("auto", "ctranslate2", "transformers")
 QUANTIZATIONS = ("int8", "float16", "bfloat16")
+# For the loss: a batch's tokens times the vocabulary. About half are target tokens, whose logits then take 128 MB.
+MAX_LOGITS = 2**26
 
 
 class Unsupported(Exception):
@@ -54,12 +56,10 @@ class Engine(Protocol):
     def search(self, sources: Sequence[list[int]], count: int = 1, scored: bool = False) -> list[list[Hypothesis]]:
         """The `count` best hypotheses for each source, best first."""
 
+    def loss(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> float:
+        """The summed cross-entropy of the labels, unsmoothed. Each of them ends with the end token."""
+
 
 def end_ids(settings: Settings) -> list[int]:
     ids = settings["eos_token_id"]
     return ids if isinstance(ids, list) else [ids]
-
-
-def hit_cap(ids: list[int], settings: Settings) -> bool:
-    ended_freely = ids[-1] in end_ids(settings) and "forced_eos_token_id" not in settings
-    return len(ids) >= settings["max_new_tokens"] and not ended_freely

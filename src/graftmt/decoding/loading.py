@@ -14,6 +14,7 @@ from graftmt.decoding.engine import Engine, EngineOptions, Unsupported
 from graftmt.decoding.settings import Settings, checkpoint_settings
 from graftmt.errors import UserError
 from graftmt.model.checkpoints import load_model
+from graftmt.progress import activity
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.runs import find_checkpoint
 
@@ -78,13 +79,14 @@ def _ctranslate2_device(device: str, required: bool) -> str:
 
 
 def _convert(checkpoint: Path, tokenizers: Tokenizers, quantization: str | None, folder: Path) -> None:
-    logger.info("Converting %s for CTranslate2. Later commands reuse the result.", checkpoint)
-    from graftmt.decoding.ctranslate.conversion import quantize_model, write_checked_model
+    logger.info("Converting the model for CTranslate2. Later commands reuse the result.")
+    with activity("Converting the model"):
+        from graftmt.decoding.ctranslate.conversion import quantize_model, write_checked_model
 
-    model = load_model(checkpoint, tokenizers)
-    write_checked_model(model, tokenizers, folder)
-    if quantization:
-        quantize_model(model, tokenizers, folder, quantization)
+        model = load_model(checkpoint, tokenizers)
+        write_checked_model(model, tokenizers, folder)
+        if quantization:
+            quantize_model(model, tokenizers, folder, quantization)
 
 
 def _open_transformers(folder: Path, tokenizers: Tokenizers, settings: Settings, options: EngineOptions) -> Engine:

@@ -48,7 +48,8 @@ _REMOVED_KEYS = (
 def apply_generation_settings(model: "PreTrainedModel", tokenizers: Tokenizers, generate: GenerateConfig) -> None:
     """Write into `model.generation_config` all that stock `generate` needs to translate as we do."""
     # Lengths follow this run's data, not that of the run or the language model it starts from.
-    inherited = model.generation_config.to_diff_dict() | _NO_CAP | {"min_length": None, "min_new_tokens": None}
+    lengths = _NO_CAP | dict.fromkeys(["max_length_ratio", "min_length", "min_new_tokens"])
+    inherited = model.generation_config.to_diff_dict() | lengths
     settings = resolve_settings(inherited, tokenizers, generate, model.config.to_dict())
     model.generation_config = to_generation_config(settings)
 
@@ -127,7 +128,11 @@ def check_keys(given: Settings) -> None:
     # Imported only for the rarer keys, since it takes longer than translating a page.
     from transformers import GenerationConfig
 
-    valid = [f"generate.{key}" for key in vars(GenerationConfig()) if key not in _BOOKKEEPING_KEYS]
+    valid = [
+        f"generate.{key}"
+        for key in vars(GenerationConfig()) | GenerateConfig.model_fields
+        if key not in _BOOKKEEPING_KEYS
+    ]
     for key in given:
         if f"generate.{key}" not in valid:
             raise UserError(unknown_key(f"generate.{key}", valid))

@@ -7,35 +7,22 @@ import torch
 from transformers import PreTrainedModel
 
 from graftmt.corpus.buckets import length_buckets
-from graftmt.corpus.text import normalize
+from graftmt.decoding.engine import MAX_LOGITS
 from graftmt.model.inference import eval_mode, padded
+from graftmt.progress import advance
 from graftmt.tokenization.pair import Tokenizers
 
-# A batch's tokens times the vocabulary. About half are target tokens, whose logits then take 128 MB.
-_MAX_LOGITS = 2**26
 _MAX_BATCH_TOKENS = 4096
 
 
 def teacher_forced_loss(
-    model: PreTrainedModel, tokenizers: Tokenizers, sources: Sequence[str], references: Sequence[str]
-) -> tuple[float, int]:
-    """The summed loss and the number of target tokens. Text past the length limits is left out."""
-    if not sources:
-        return 0.0, 0
-    encoded = zip(
-        map(tokenizers.truncate_source, tokenizers.encode_sources([normalize(text) for text in sources])),
-        map(tokenizers.truncate_target, tokenizers.encode_targets([normalize(text) for text in references])),
-        strict=True,
-    )
-    # A blank source has no tokens under some tokenizers, and so nothing to attend to.
-    pairs = [(source, labels) for source, labels in encoded if source]
-    source_lengths, target_lengths = (np.array([len(pair[side]) for pair in pairs]) for side in (0, 1))
-    max_tokens = min(_MAX_BATCH_TOKENS, _MAX_LOGITS // model.get_output_embeddings().weight.shape[0])
-
+    model: PreTrainedModel, tokenizers: Tokenizers, sources: Sequence[list[int]], labels: Sequence[list[int]]
+) -> float:
+    """Summed over the tokens of `labels`."""
+    max_tokens = min(_MAX_BATCH_TOKENS, MAX_LOGITS // model.get_output_embeddings().weight.shape[0])
+    buckets = length_buckets(np.array(list(map(len, sources))), np.array(list(map(len, labels))), max_tokens)
     with eval_mode(model):
-        buckets = length_buckets(source_lengths, target_lengths, max_tokens)
-        total = sum(_batch_loss(model, tokenizers, [pairs[row] for row in bucket]) for bucket in buckets)
-    return float(total), int(target_lengths.sum())
+        return sum(_batch_loss(model, tokenizers, [(sources[row], labels[row]) for row in rows]) for rows in buckets)
 
 
 @torch.no_grad()
@@ -52,5 +39,6 @@ def _batch_loss(model: PreTrainedModel, tokenizers: Tokenizers, batch: list[tupl
             decoder_attention_mask=real.long(),
             use_cache=False,
         ).logits[0]
+    advance(len(batch))
     targets = torch.tensor([label for _, labels in batch for label in labels], device=logits.device)
     return torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum").item()

@@ -2,23 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import PreTrainedModel
 
-from graftmt.decoding.batches import length_sorted_batches
-from graftmt.decoding.engine import Hypothesis, end_ids, hit_cap
-from graftmt.decoding.runaways import Job, search_runaways_last
+from graftmt.decoding.batches import Batch, length_sorted_batches
+from graftmt.decoding.engine import Hypothesis, end_ids
+from graftmt.decoding.length_cap import hit_cap
 from graftmt.decoding.settings import Settings, to_generation_config
+from graftmt.decoding.teacher_forcing import teacher_forced_loss
 from graftmt.model.inference import eval_mode, padded
 from graftmt.model.weights import quietly
+from graftmt.progress import advance
 from graftmt.tokenization.pair import Tokenizers
 
 # Source tokens times beams. A GPU needs wide batches to be busy; on a CPU they only wait for their slowest sentence.
 _CPU_BATCH_TOKENS = 2048
 _GPU_BATCH_TOKENS = 16384
 _CPU_BATCH_HYPOTHESES = 96
+# cuDNN's kernel is left out: it is planned anew for each shape, and every step of decoding has a new one.
+_ATTENTION_KERNELS = [
+    kernel for name, kernel in SDPBackend.__members__.items() if name not in ("CUDNN_ATTENTION", "ERROR")
+]
 
 
 class TransformersEngine:
@@ -44,16 +50,19 @@ class TransformersEngine:
         return str(self.model.device)
 
     def search(self, sources: Sequence[list[int]], count: int = 1, scored: bool = False) -> list[list[Hypothesis]]:
+        results: list[list[Hypothesis]] = [[] for _ in sources]
         with self._borrowed_model():
-            batches_of = partial(self._batches, count=count)
-            found = search_runaways_last(sources, count, self.settings, batches_of, partial(self._run, sources))
-            results = [
-                [Hypothesis(ids, self.score(source, ids) if scored else None) for ids, _ in outputs]
-                for source, outputs in zip(sources, found, strict=True)
-            ]
+            for batch, cap in self._batches([len(source) for source in sources], count):
+                for index, outputs in zip(batch, self._generate([sources[i] for i in batch], count, cap), strict=True):
+                    source = sources[index]
+                    results[index] = [Hypothesis(ids, self.score(source, ids) if scored else None) for ids in outputs]
+                advance(len(batch))
         if scored and self.settings.get("do_sample"):
             return [sorted(samples, key=lambda sample: sample.score or 0, reverse=True) for samples in results]
         return results
+
+    def loss(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> float:
+        return teacher_forced_loss(self.model, self._tokenizers, sources, labels)
 
     @torch.no_grad()
     def score(self, source: list[int], ids: list[int]) -> float:
@@ -63,29 +72,22 @@ class TransformersEngine:
         decoder = {"decoder_input_ids": inputs[None], "decoder_attention_mask": mask[None]}
         logits = self.model(**self._inputs([source]), **decoder).logits[0]
         # A forced token costs nothing.
-        forced_end = "forced_eos_token_id" in self.settings and hit_cap(ids, self.settings)
+        forced_end = "forced_eos_token_id" in self.settings and hit_cap(source, ids, self.settings)
         chosen = slice(int("forced_bos_token_id" in self.settings), len(ids) - forced_end)
         loss = torch.nn.functional.cross_entropy(logits[chosen].float(), labels[chosen], reduction="sum").item()
         return -loss / len(ids) ** self.settings.get("length_penalty", 1.0)
 
-    def _run(self, sources: Sequence[list[int]], jobs: list[Job]) -> dict[int, list[Hypothesis]]:
-        return {
-            index: [Hypothesis(ids, None) for ids in outputs]
-            for batch, count, limit in jobs
-            for index, outputs in zip(batch, self._generate([sources[i] for i in batch], count, limit), strict=True)
-        }
-
-    def _batches(self, lengths: list[int], count: int) -> list[list[int]]:
+    def _batches(self, lengths: list[int], count: int) -> list[Batch]:
         on_cpu, width = self.device == "cpu", max(self.settings["num_beams"], count)
         max_tokens = self._batch_tokens or (_CPU_BATCH_TOKENS if on_cpu else _GPU_BATCH_TOKENS) // width
         narrow = max(1, _CPU_BATCH_HYPOTHESES // width) if on_cpu and not self._batch_tokens else None
-        return length_sorted_batches(lengths, max_tokens, self._batch_sentences or narrow)
+        return length_sorted_batches(lengths, self.settings, max_tokens, self._batch_sentences or narrow)
 
-    def _generate(self, sources: list[list[int]], count: int, limit: int) -> list[list[list[int]]]:
+    def _generate(self, sources: list[list[int]], count: int, cap: int) -> list[list[list[int]]]:
         needs_text = "stop_strings" in self.settings or self.settings.get("token_healing")
         rows = self.model.generate(
             **self._inputs(sources),
-            max_new_tokens=limit,
+            max_new_tokens=cap,
             num_return_sequences=count,
             **({"tokenizer": self._tokenizers.target} if needs_text else {}),
         )[:, 1:].tolist()
@@ -105,7 +107,7 @@ class TransformersEngine:
         self.model.generation_config = self._generation_config
         try:
             # GPT-2 takes its start token for padding, and warns.
-            with eval_mode(self.model), quietly():
+            with eval_mode(self.model), quietly(), sdpa_kernel(_ATTENTION_KERNELS):
                 yield
         finally:
             self.model.generation_config = own_config

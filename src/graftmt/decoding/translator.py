@@ -1,7 +1,7 @@
 """The one path from text to text, for commands, for Python and for evaluation during training."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from graftmt.config import Config, GenerateConfig
 from graftmt.corpus.text import normalize
-from graftmt.decoding.engine import Engine, EngineOptions, Hypothesis, hit_cap
+from graftmt.decoding.engine import Engine, EngineOptions, Hypothesis
+from graftmt.decoding.length_cap import hit_cap
 from graftmt.decoding.loading import open_checkpoint
 from graftmt.decoding.settings import check_list_length, resolve_settings
 from graftmt.decoding.splitting import split_to_fit
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 _UNSPACED_LANGUAGES = ("ja", "zh")
 _LINES_NAMED = 5
+_CAPS = ("max_length_ratio", "max_new_tokens")
 
 
 class Translation(NamedTuple):
@@ -94,6 +96,20 @@ class Translator:
         check_list_length(self.engine.settings, count)
         return self._translate(sentences, count, True, first_line)
 
+    def loss(self, sources: Sequence[str], references: Sequence[str]) -> tuple[float, int]:
+        """The summed loss and the number of target tokens. Text past the length limits is left out."""
+        tokenizers = self.tokenizers
+        encoded = zip(
+            map(tokenizers.truncate_source, tokenizers.encode_sources(list(map(normalize, sources)))),
+            map(tokenizers.truncate_target, tokenizers.encode_targets(list(map(normalize, references)))),
+            strict=True,
+        )
+        # A blank source has no tokens under some tokenizers, and so nothing to attend to.
+        if not (pairs := [(source, labels) for source, labels in encoded if source]):
+            return 0.0, 0
+        kept, labels = zip(*pairs, strict=True)
+        return self.engine.loss(kept, labels), sum(map(len, labels))
+
     def _translate(
         self, sentences: Iterable[str], count: int, scored: bool, first_line: int
     ) -> list[list[Translation]]:
@@ -105,10 +121,15 @@ class Translator:
         hypotheses = {number: [next(found) for _ in line] for number, line in pieces.items()}
 
         settings = self.engine.settings
-        capped = [n for n, line in hypotheses.items() if any(hit_cap(best.ids, settings) for best, *_ in line)]
+        capped = [
+            number
+            for number, line in hypotheses.items()
+            if any(hit_cap(piece, best.ids, settings) for piece, (best, *_) in zip(pieces[number], line, strict=True))
+        ]
         self.stats.lines += len(lines)
         self.stats.capped += len(capped)
-        _report(capped, f"output stopped at the cap of {settings['max_new_tokens']} tokens (generate.max_new_tokens)")
+        caps = ", ".join(f"generate.{key}={settings[key]}" for key in _CAPS if key in settings)
+        _report(capped, f"output stopped at the cap on its length ({caps})")
         return [self._join(hypotheses[number]) if line else [Translation("", 0.0)] for number, line in lines.items()]
 
     def _encode(self, lines: dict[int, str]) -> dict[int, list[list[int]]]:

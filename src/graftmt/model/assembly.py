@@ -13,6 +13,7 @@ from transformers import (
     EncoderDecoderModel,
     GPT2Config,
     GPT2LMHeadModel,
+    PreTrainedConfig,
     PreTrainedModel,
 )
 
@@ -68,12 +69,12 @@ def check_model(model: ModelConfig) -> None:
             )
 
 
-def depth_of(name: str, half: str) -> int:
-    """A pretrained half's layers, from its config alone."""
+def config_of(name: str, role: str) -> PreTrainedConfig:
+    """The config of the model that `model.<role>` names, without its weights."""
+    key = f"model.{role}"
+    folder = find_checkpoint(name, key, weights=False) if role == "checkpoint" else tokenizer_folder(name, key)
     with quietly():
-        return AutoConfig.from_pretrained(
-            tokenizer_folder(name, f"model.{half}"), trust_remote_code=False
-        ).num_hidden_layers
+        return AutoConfig.from_pretrained(folder, trust_remote_code=False)
 
 
 def build_model(config: Config, tokenizers: Tokenizers) -> Assembled:

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from graftmt.errors import UserError
 from graftmt.files import read_json, user_path
+from graftmt.progress import activity
 
 RECORD_FILE = "graftmt.json"
 SOURCE_FOLDER = "source_tokenizer"
@@ -84,12 +86,12 @@ def _folder(name: str, key: str, is_complete: Callable[[Path], bool], weights: b
 
 def _download(name: str, key: str, weights: bool, code: bool) -> Path:
     import httpx2
-    from huggingface_hub import HfApi, hf_hub_download
+    from huggingface_hub import HfApi
     from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled
 
     try:
         listed = [file.rfilename for file in HfApi().model_info(name, timeout=30).siblings or []]
-        paths = [Path(hf_hub_download(name, file)) for file in _wanted(listed, weights, code)]
+        paths = [_download_file(name, file) for file in _wanted(listed, weights, code)]
     except (httpx2.HTTPError, HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled) as error:
         if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403, 404):
             raise UserError(
@@ -103,6 +105,25 @@ def _download(name: str, key: str, weights: bool, code: bool) -> Path:
     if not paths:
         raise UserError(f"{key}: {name} holds no transformers model or tokenizer.")
     return min((path.parent for path in paths), key=lambda folder: len(folder.parts))
+
+
+def _download_file(name: str, file: str) -> Path:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils import tqdm
+
+    class Megabytes(tqdm):
+        """Passes the count of bytes on, in place of a bar of its own."""
+
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"disable": True})
+
+        def update(self, count: float | None = 1) -> None:
+            self.n += count or 0
+            if self.total and self.n / 1e6 > download.done:
+                download.done, download.total = int(self.n / 1e6), int(self.total / 1e6)
+
+    with activity(f"Downloading {name}/{file}, in MB") as download:
+        return Path(hf_hub_download(name, file, tqdm_class=Megabytes))
 
 
 def _wanted(listed: list[str], weights: bool, code: bool) -> list[str]:

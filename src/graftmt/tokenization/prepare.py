@@ -22,6 +22,7 @@ from graftmt.corpus.statistics import describe_sizes
 from graftmt.corpus.table import text_pairs
 from graftmt.errors import UserError
 from graftmt.files import digest, read_json, whole_file, write_json
+from graftmt.progress import activity
 from graftmt.tokenization.cache import build_once, entry_for
 from graftmt.tokenization.encoding import PairEncoder, check_on_sample, is_overlong
 from graftmt.tokenization.pair import Tokenizers
@@ -66,7 +67,8 @@ class PreparedCorpus:
 def prepare_corpus(data: DataConfig, tokenizers: Tokenizers) -> PreparedCorpus:
     entry = entry_for(data, tokenizers)
     warn_of_idle_settings(data)
-    build_once(entry, lambda folder: _build(data, tokenizers, folder))
+    with activity("Preparing the corpus"):
+        build_once(entry, lambda folder: _build(data, tokenizers, folder))
     manifest = read_json(entry / "manifest.json")
     counts = manifest["counts"]
     _log_counts(counts)

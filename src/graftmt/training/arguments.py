@@ -88,6 +88,8 @@ def checked_trainer_keys(train: TrainConfig) -> dict[str, Any]:
                 checked[key] = _as_declared(key, value)
             except ValidationError as error:
                 faults.append(f"train.{key} is {value!r}. {error.errors()[0]['msg']}.")
+    if train.minutes and checked.get("max_steps", -1) > 0:
+        faults.append("train.minutes and train.max_steps both set the run's length. Keep one.")
     if faults:
         raise UserError("\n".join(faults))
     return checked
@@ -109,6 +111,9 @@ def training_arguments(train: TrainConfig, hardware: Hardware) -> Seq2SeqTrainin
     given["save_total_limit"] = None
     if given.get("save_strategy") in ("no", "best"):
         given |= {"save_strategy": "steps", "save_steps": 0}
+    if train.minutes:
+        # The schedule ends such a run, and the Trainer must not run out of epochs first.
+        given["max_steps"] = 10**9
     defaults = {
         "output_dir": train.output_dir,
         "seed": train.seed,
@@ -123,6 +128,8 @@ def training_arguments(train: TrainConfig, hardware: Hardware) -> Seq2SeqTrainin
         "fp16": hardware.dtype == torch.float16,
         "tf32": (hardware.is_cuda and torch.cuda.get_device_capability()[0] >= 8) or None,
         "dataloader_pin_memory": hardware.is_cuda,
+        # MPS keeps memory for every shape of batch that it has seen.
+        "torch_empty_cache_steps": 50 if hardware.device.type == "mps" else None,
         "ddp_find_unused_parameters": False,
         "ddp_broadcast_buffers": False,
         # The filter would hide a non-finite loss, and makes the GPU wait at every step.

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, Sampler
-from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainingArguments
+from transformers import Seq2SeqTrainingArguments
 
 from graftmt.corpus.buckets import length_buckets
-from graftmt.tokenization.pair import Tokenizers
+from graftmt.training.collator import unscored
 from graftmt.training.mixture import Draw, Example, Mixture
-
-IGNORED = -100
 
 
 @dataclass(frozen=True)
@@ -75,8 +73,21 @@ class Batches(Dataset):
         if len(share):
             return self.mixture.examples(draw, share)
         # Every process must take every backward pass, so a step with too few examples is filled with unscored ones.
-        filler = self.mixture.examples(draw, updates[0][:1])[0]
-        return [{"input_ids": filler["input_ids"], "labels": [IGNORED]}]
+        return [unscored(self.mixture.examples(draw, updates[0][:1])[0])]
+
+    def heaviest_step(self) -> list[Example]:
+        """The examples of the first epoch's step that needs the most memory, longest first."""
+        draw, updates = self._plan(0)
+        rows = np.array([len(update) for update in updates])
+        order, starts = np.concatenate(updates), np.cumsum(rows) - rows
+        source, target = (
+            np.maximum.reduceat(side[order], starts) for side in (draw.source_lengths, draw.target_lengths)
+        )
+        # The decoder is the wider half, and attention grows with the square of the length.
+        weights = rows * (source + 2 * target) * (1 + np.maximum(source, target) / 512)
+        heaviest = updates[weights.argmax()]
+        lengths = draw.source_lengths[heaviest] + draw.target_lengths[heaviest]
+        return self.mixture.examples(draw, heaviest[np.argsort(-lengths, kind="stable")])
 
     def totals(self, epoch: int, step: int) -> tuple[int, int]:
         """The real pairs, and the unpadded tokens, of one step over all processes."""
@@ -90,29 +101,6 @@ class Batches(Dataset):
             rng = np.random.default_rng([self.seed, epoch])
             self._planned = {epoch: (draw, plan_updates(draw, self.size, rng, self.updates_per_epoch))}
         return self._planned[epoch]
-
-
-class Collator:
-    """Pads examples, and finds the real target positions here so that a GPU step need not wait to count them."""
-
-    def __init__(self, tokenizers: Tokenizers) -> None:
-        self._pad = DataCollatorForSeq2Seq(tokenizers.source, label_pad_token_id=IGNORED)
-        self._start_id, self._pad_id = tokenizers.start_id, tokenizers.pad_id
-
-    def __call__(self, examples: list[Example]) -> dict[str, torch.Tensor]:
-        batch = self._pad(examples)
-        labels = batch["labels"]
-        decoder_input_ids = labels.masked_fill(labels == IGNORED, self._pad_id).roll(1, dims=1)
-        decoder_input_ids[:, 0] = self._start_id
-        return {
-            "input_ids": batch["input_ids"],
-            "attention_mask": batch["attention_mask"],
-            "decoder_input_ids": decoder_input_ids,
-            # Padding comes last, where causal attention cannot see it. A mask by value would hide GPT-2's start token.
-            "decoder_attention_mask": torch.ones_like(labels),
-            "labels": labels,
-            "positions": (labels.flatten() != IGNORED).nonzero().squeeze(1),
-        }
 
 
 class _BatchKeys(Sampler):

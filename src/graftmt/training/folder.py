@@ -105,13 +105,17 @@ class RunFolder:
             kept = (line.decode() for line in lines if json.loads(line)["step"] <= step)
             write_text(self.path / SAMPLES, "".join(f"{line}\n" for line in kept))
 
-    def publish(self, best: Path) -> None:
-        """Make `final/` from a checkpoint, and keep only the newest checkpoint ready to resume."""
-        for checkpoint in self.checkpoints()[:-1]:
-            self.delete([entry for pattern in _RESUMING_STATE for entry in checkpoint.glob(pattern)])
+    def stage(self, checkpoint: Path) -> Path:
+        """A copy of a checkpoint's model, which `publish` makes `final/`."""
+        self.delete(self._existing([_PARTIAL_FINAL]))
         # A copy: through a hard link, whatever is later written to final/ would change the checkpoint too.
         left_out = shutil.ignore_patterns(*_RESUMING_STATE, STATE, WHOLE_MARK, "training_args.bin")
-        shutil.copytree(best, self.path / _PARTIAL_FINAL, ignore=left_out)
+        return shutil.copytree(checkpoint, self.path / _PARTIAL_FINAL, ignore=left_out)
+
+    def publish(self) -> None:
+        """Also keeps only the newest checkpoint ready to resume."""
+        for checkpoint in self.checkpoints()[:-1]:
+            self.delete([entry for pattern in _RESUMING_STATE for entry in checkpoint.glob(pattern)])
         (self.path / _PARTIAL_FINAL).rename(self.path / FINAL)
 
     def _numbered(self) -> list[Path]:

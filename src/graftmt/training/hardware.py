@@ -12,6 +12,7 @@ from accelerate.utils import parse_flag_from_env
 
 from graftmt.config import TrainConfig
 from graftmt.errors import UserError
+from graftmt.training.cards import check_kernels, refuse_idle_card
 
 logger = logging.getLogger(__name__)
 
@@ -44,11 +45,15 @@ class Hardware:
 def detect_hardware(train: TrainConfig) -> Hardware:
     """Also joins the other processes, if a launcher started any."""
     keys = train.trainer_keys
-    cpu = keys.get("use_cpu") or parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
+    cpu = keys.get("use_cpu") or parse_flag_from_env("ACCELERATE_USE_CPU")
+    if not (cpu or torch.accelerator.is_available()):
+        refuse_idle_card()
+        cpu = True
     timeout = timedelta(seconds=keys.get("ddp_timeout", 1800))
     state = PartialState(cpu=bool(cpu), backend=keys.get("ddp_backend"), timeout=timeout)
     device = state.device
     if device.type == "cuda":
+        check_kernels(device)
         card = torch.cuda.get_device_properties(device)
         name, memory_gb = card.name, card.total_memory / 2**30
         fastest = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16

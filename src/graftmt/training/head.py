@@ -1,18 +1,28 @@
-"""An output layer that skips the logits that the training loss does not need."""
+"""An output layer that gives the training loss directly, with none of the logits that the loss does not need."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import nn
 from torch.nn import functional
+from transformers import PreTrainedModel
+
+from graftmt.training.chunked_loss import ChunkedLoss, aligned_bias, aligned_rows
+
+
+class _Targets(NamedTuple):
+    positions: torch.Tensor
+    labels: torch.Tensor
+    smoothing: float
+    added_bias: torch.Tensor | None
 
 
 class TrainingHead(nn.Linear):
     """Stands in for a model's output layer, with the same parameters under the same names.
 
-    In training mode it gives logits for `vocabulary` only; validation, generation and saved weights see every token.
+    The loss is over `vocabulary` only; validation, generation and saved weights see every token.
     Being a part of the model's own forward pass, it works under autocast, DDP and FSDP.
     """
 
@@ -28,21 +38,24 @@ class TrainingHead(nn.Linear):
             classes = torch.full((self.out_features,), -1).index_copy(0, vocabulary, torch.arange(len(vocabulary)))
         self.register_buffer("vocabulary", vocabulary, persistent=False)
         self.register_buffer("classes", classes, persistent=False)
-        self._positions: torch.Tensor | None = None
+        self._targets: _Targets | None = None
         self._kept_rows: torch.Tensor | None = None
 
     @contextmanager
-    def only(self, positions: torch.Tensor) -> Iterator[None]:
-        """Give logits of shape (positions, vocabulary), where positions index the flattened batch."""
-        self._positions = positions
+    def scoring(
+        self, model: PreTrainedModel, positions: torch.Tensor, labels: torch.Tensor, smoothing: float
+    ) -> Iterator[None]:
+        """In place of logits, `model` gives the summed loss at these `positions` of the flattened `labels`."""
+        # Marian and BART add a bias of their own to whatever their output layer gives.
+        if (added_bias := getattr(model, "final_logits_bias", None)) is not None:
+            model.final_logits_bias = added_bias.new_zeros(())
+        self._targets = _Targets(positions, labels.flatten()[positions], smoothing, added_bias)
         try:
             yield
         finally:
-            self._positions = None
-
-    def classes_of(self, token_ids: torch.Tensor) -> torch.Tensor:
-        """The columns of the logits that stand for these tokens."""
-        return token_ids if self.classes is None else self.classes[token_ids]
+            self._targets = None
+            if added_bias is not None:
+                model.final_logits_bias = added_bias
 
     def train(self, mode: bool = True) -> Self:
         if mode != self.training:
@@ -50,20 +63,36 @@ class TrainingHead(nn.Linear):
         return super().train(mode)
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        if self._positions is not None:
-            input = input.flatten(0, 1).index_select(0, self._positions)
-        vocabulary = self.vocabulary if self.training else None
-        bias = self.bias if self.bias is None or vocabulary is None else self.bias[vocabulary]
-        return functional.linear(input, self._rows(vocabulary), bias)
+        if self._targets is not None:
+            return self._loss(input)
+        if self.training or not torch.is_autocast_enabled(input.device.type):
+            return super().forward(input)
+        rows = self._rows(self.weight)
+        return functional.linear(input, rows, aligned_bias(self.bias, rows))[..., : self.out_features]
 
-    def _rows(self, vocabulary: torch.Tensor | None) -> torch.Tensor:
+    # The number of chunks follows the batch, and each number would be compiled anew.
+    @torch.compiler.disable
+    def _loss(self, states: torch.Tensor) -> torch.Tensor:
+        assert self._targets
+        positions, classes, smoothing, added_bias = self._targets
+        weight, bias = self.weight, self.bias if added_bias is None else added_bias[0]
+        if self.vocabulary is not None and self.classes is not None:
+            classes = torch.where(classes < 0, classes, self.classes[classes.clamp(min=0)])
+            bias = None if bias is None else bias[self.vocabulary]
+            # Once frozen rows are kept, only their number is needed.
+            is_kept = self._kept_rows is not None
+            weight = weight[: len(self.vocabulary)] if is_kept else weight.index_select(0, self.vocabulary)
+        states = states.flatten(0, 1).index_select(0, positions)
+        return ChunkedLoss.apply(states, weight, bias, self._rows(weight), classes, smoothing)
+
+    def _rows(self, weight: torch.Tensor) -> torch.Tensor:
         if self._kept_rows is not None:
             return self._kept_rows
-        rows = self.weight if vocabulary is None else self.weight.index_select(0, vocabulary)
-        if torch.is_autocast_enabled(device := rows.device.type):
-            # The softmax ignores an offset shared by all logits, and GPT-2's would use up bf16's few digits.
-            rows = (rows - rows.detach().mean(0)).to(torch.get_autocast_dtype(device))
+        device = weight.device.type
+        rows = aligned_rows(
+            weight, torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+        )
         # Rows that are frozen, or only being evaluated, stay the same until the mode changes.
-        if rows is not self.weight and not (self.training and self.weight.requires_grad):
+        if not (self.training and self.weight.requires_grad):
             self._kept_rows = rows
         return rows

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from datasets import Dataset, concatenate_datasets
+from datasets import Dataset
 
 from graftmt.tokenization.monolingual import Monolingual
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.noise import function_words, scramble
 from graftmt.training.renumbering import Renumbered
 
-Example = dict[str, list[int]]
+Example = dict[str, np.ndarray]
 """`input_ids` and `labels`."""
 
 NONE = -1
@@ -38,6 +38,22 @@ class Draw:
         return len(self.rows)
 
 
+class _Ids:
+    """One side's ids, read in place from Arrow's chunks. `datasets` would decode each row into a list."""
+
+    def __init__(self, chunks: Sequence[pa.ListArray]) -> None:
+        self.chunks = [chunk for chunk in chunks if len(chunk)]
+        self._values = [chunk.values.to_numpy() for chunk in self.chunks]
+        self._chunk_of = np.repeat(np.arange(len(self.chunks), dtype=np.int32), [len(chunk) for chunk in self.chunks])
+        offsets = [chunk.offsets.to_numpy() for chunk in self.chunks]
+        self._starts = np.concatenate([part[:-1] for part in offsets])
+        self.lengths = np.concatenate([np.diff(part) for part in offsets])
+
+    def take(self, rows: np.ndarray) -> list[np.ndarray]:
+        places = (column[rows].tolist() for column in (self._chunk_of, self._starts, self.lengths))
+        return [self._values[chunk][start : start + length] for chunk, start, length in zip(*places, strict=True)]
+
+
 class Mixture:
     def __init__(
         self,
@@ -49,26 +65,29 @@ class Mixture:
         copies_per_pair: float = 0.0,
         renumbered: Renumbered | None = None,
     ) -> None:
-        self._pairs = pairs.select_columns(["input_ids", "labels"])
         self._tokenizers, self._joined_share = tokenizers, joined_share
         self._frames = {"input_ids": tokenizers.source_side.frame, "labels": tokenizers.target_side.frame}
         self._monolingual = monolingual
         self.fingerprint = monolingual.fingerprint if monolingual else ""
 
         columns = pairs.with_format("arrow")[:]
-        corpus, *self._lengths = (columns[key].to_numpy() for key in ("corpus", "source_length", "target_length"))
+        corpus = columns["corpus"].to_numpy()
         corpora = ((np.flatnonzero(corpus == index), weight) for index, weight in enumerate(weights))
         self._counts = [(rows, max(round(weight * len(rows)), 1)) for rows, weight in corpora if len(rows)]
         self.pairs_per_epoch = sum(count for _, count in self._counts)
         self._real_rows = len(pairs)
         self.renumbered_per_epoch = renumbered.per_epoch if renumbered else 0
+        chunks = {key: columns[key].chunks for key in self._frames}
+        self._first_copy = self._real_rows + (len(renumbered.labels) if renumbered else 0)
         if renumbered:
-            ids = {"input_ids": renumbered.input_ids, "labels": renumbered.labels}
-            self._pairs = concatenate_datasets([self._pairs, Dataset.from_dict(ids, self._pairs.features)])
-            self._add_rows(pa.array(renumbered.input_ids), pa.array(renumbered.labels), renumbered.per_epoch)
+            self._counts.append((np.arange(self._real_rows, self._first_copy), renumbered.per_epoch))
+            chunks = {key: [*chunks[key], pa.array(getattr(renumbered, key))] for key in chunks}
         if monolingual:
-            self._add_rows(monolingual.input_ids, monolingual.labels, round(copies_per_pair * self.pairs_per_epoch))
+            copies = round(copies_per_pair * self.pairs_per_epoch)
+            self._counts.append((self._first_copy + np.arange(len(monolingual.labels)), copies))
+            chunks = {key: [*chunks[key], getattr(monolingual, key)] for key in chunks}
             self._droppable = function_words(monolingual.texts[:_FUNCTION_WORD_SAMPLE].to_pylist())
+        self._ids = {key: _Ids(side) for key, side in chunks.items()}
 
     def draw(self, seed: int, epoch: int) -> Draw:
         rng = np.random.default_rng([seed, epoch, 1])
@@ -82,43 +101,31 @@ class Mixture:
         used = rows != NONE
         source_lengths, target_lengths = (
             (lengths[rows] * used).sum(1) - (used.sum(1) - 1) * sum(map(len, frame))
-            for lengths, frame in zip(self._lengths, self._frames.values(), strict=True)
+            for lengths, frame in zip((side.lengths for side in self._ids.values()), self._frames.values(), strict=True)
         )
         return Draw(f"{seed}-{epoch}", rows, source_lengths, target_lengths, (used & (rows < self._real_rows)).sum(1))
 
     def examples(self, draw: Draw, indices: np.ndarray) -> list[Example]:
         rows = draw.rows[indices]
-        real = rows[(rows != NONE) & (rows < len(self._pairs))]
-        pairs = iter(self._pairs.__getitems__(real.tolist()) if len(real) else [])
-        return [
-            self._copy(parts[0] - len(self._pairs), random.Random(f"{draw.seed}-{index}"))
-            if parts[0] >= len(self._pairs)
-            else self._as_one([next(pairs) for row in parts if row != NONE])
-            for index, parts in zip(indices, rows, strict=True)
-        ]
+        sides = (side.take(rows[:, 0]) for side in self._ids.values())
+        examples: list[Example] = [{"input_ids": ids, "labels": labels} for ids, labels in zip(*sides, strict=True)]
+        for at in np.flatnonzero(rows[:, 1] != NONE):
+            examples[at] = self._joined(rows[at][rows[at] != NONE])
+        for at in np.flatnonzero(rows[:, 0] >= self._first_copy):
+            rng = random.Random(f"{draw.seed}-{indices[at]}")
+            examples[at]["input_ids"] = self._scrambled(rows[at, 0] - self._first_copy, rng)
+        return examples
 
-    def target_vocabulary(self) -> np.ndarray:
-        """Every token that can be a label."""
-        return self._vocabulary("labels", [self._monolingual.labels] if self._monolingual else [])
-
-    def source_vocabulary(self) -> np.ndarray:
-        return self._vocabulary("input_ids", [self._monolingual.input_ids] if self._monolingual else [])
-
-    def _add_rows(self, input_ids: pa.ListArray, labels: pa.ListArray, per_epoch: int) -> None:
-        self._counts.append((len(self._lengths[0]) + np.arange(len(labels)), per_epoch))
-        added = (pc.list_value_length(ids).to_numpy() for ids in (input_ids, labels))
-        self._lengths = [np.concatenate(side) for side in zip(self._lengths, added, strict=True)]
-
-    def _vocabulary(self, column: str, copies: list[pa.ListArray]) -> np.ndarray:
-        chunks = [*self._pairs.with_format("arrow")[:][column].chunks, *copies]
-        return np.unique(np.concatenate([pc.unique(chunk.flatten()).to_numpy() for chunk in chunks]))
+    def vocabulary(self, key: str) -> np.ndarray:
+        """Every token that can be among the `input_ids`, or the `labels`."""
+        return np.unique(np.concatenate([pc.unique(chunk.flatten()).to_numpy() for chunk in self._ids[key].chunks]))
 
     def _join(self, rows: np.ndarray) -> np.ndarray:
         """Short pairs in twos and threes teach the model to go on until the source is used up."""
         limits = self._tokenizers.max_source_tokens, self._tokenizers.max_target_tokens
-        short = rows < len(self._pairs)
-        for lengths, limit in zip(self._lengths, limits, strict=True):
-            short &= lengths[rows] * MOST_JOINED <= limit
+        short = rows < self._first_copy
+        for side, limit in zip(self._ids.values(), limits, strict=True):
+            short &= side.lengths[rows] * MOST_JOINED <= limit
         # Five pairs make one example of two and one of three.
         count = int(min(self._joined_share * self.pairs_per_epoch, short.sum())) // 5
         chosen = np.flatnonzero(short)[: 5 * count]
@@ -127,19 +134,15 @@ class Mixture:
             [np.pad(group, ((0, 0), (0, MOST_JOINED - group.shape[1])), constant_values=NONE) for group in groups]
         )
 
-    def _as_one(self, parts: list[Example]) -> Example:
+    def _joined(self, rows: np.ndarray) -> Example:
         """Their text end to end, inside one set of control tokens."""
-        if len(parts) == 1:
-            return parts[0]
-        return {
-            key: [*before, *(id_ for part in parts for id_ in part[key][len(before) : -len(after) or None]), *after]
-            for key, (before, after) in self._frames.items()
-        }
+        joined = {}
+        for key, (before, after) in self._frames.items():
+            texts = (part[len(before) : -len(after) or None] for part in self._ids[key].take(rows))
+            joined[key] = np.concatenate([before, *texts, after]).astype(np.int64)
+        return joined
 
-    def _copy(self, row: int, rng: random.Random) -> Example:
+    def _scrambled(self, row: int, rng: random.Random) -> np.ndarray:
         assert self._monolingual
         source = self._tokenizers.encode_sources([scramble(self._monolingual.texts[row].as_py(), self._droppable, rng)])
-        return {
-            "input_ids": self._tokenizers.truncate_source(source[0]),
-            "labels": self._monolingual.labels[row].as_py(),
-        }
+        return np.array(self._tokenizers.truncate_source(source[0]))

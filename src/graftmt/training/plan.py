@@ -1,41 +1,86 @@
 """A run's settings and batches, settled before any weights load."""
 
-import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
 
 from graftmt.config import Config
+from graftmt.corpus.splits import TextPairs
 from graftmt.languages import SIDES
 from graftmt.tokenization.monolingual import load_monolingual
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.batching import Batches
-from graftmt.training.defaults import CorpusSize, is_new_translator, resolve_defaults, update_size, with_intervals
-from graftmt.training.generation import with_ban_on_loops
+from graftmt.training.costs import scoring_cost
+from graftmt.training.defaults import CorpusSize, is_new_translator, resolve_defaults, size_of_run
+from graftmt.training.generation import with_ban_on_loops, with_length_cap
 from graftmt.training.hardware import Hardware
+from graftmt.training.intervals import with_intervals
 from graftmt.training.mixture import Mixture
 from graftmt.training.renumbering import renumbered_pairs
+from graftmt.training.step_size import in_passes, update_size
+from graftmt.training.validation import sample_of
 
-logger = logging.getLogger(__name__)
+# Of `train.minutes`, until the run has measured itself.
+TRAINING_SHARE = 0.75
+_MEASURED_PAIRS = 200
+
+
+class Scoring(NamedTuple):
+    sample_tokens: float
+    """In one evaluation."""
+    final_tokens: float
+    """In the sets that are scored at the end."""
+    cost: float
+    """Of each of those tokens, in training tokens."""
 
 
 @dataclass(frozen=True)
 class Plan:
     config: Config
-    """With no `auto` left in `model` and `train`."""
+    """With its `auto` settings resolved."""
     batches: Batches
     steps: int
+    """With `train.minutes`, a first estimate."""
+    scoring: Scoring
+    speed: float | None
+
+    def divided(self, accumulation: int) -> "Plan":
+        """The same steps in this many passes. It changes `batches`, which the Trainer may already hold."""
+        assert self.batches.size.tokens
+        self.batches.accumulation = accumulation
+        sizes = in_passes(self.batches.size.tokens, accumulation, self.batches.processes)
+        return replace(self, config=self.config.with_settings("train", sizes))
 
 
-def plan_run(config: Config, corpus: PreparedCorpus, tokenizers: Tokenizers, hardware: Hardware) -> Plan:
+def scored_sets(config: Config, corpus: PreparedCorpus) -> dict[str, TextPairs]:
+    return {**corpus.validation, **({"test": corpus.test} if corpus.test and config.train.score_test else {})}
+
+
+def plan_run(
+    config: Config,
+    corpus: PreparedCorpus,
+    tokenizers: Tokenizers,
+    hardware: Hardware,
+    *,
+    speed: float | None = None,
+    is_resumed: bool = False,
+) -> Plan:
+    """`train.minutes` needs `speed`, in tokens a second. A resumed run brings its own settings in `config`."""
     held_out = [*corpus.validation.values(), *([corpus.test] if corpus.test else [])]
     monolingual = load_monolingual(config.data, tokenizers, held_out)
-    size = _size_of(corpus)
-    config = resolve_defaults(config, size, hardware)
-    if is_new_translator(config, size):
+    budget_tokens = TRAINING_SHARE * 60 * config.train.minutes * speed if config.train.minutes and speed else None
+    size = size_of_run(config, _size_of(corpus), hardware, budget_tokens)
+    config = with_length_cap(resolve_defaults(config, size, hardware), corpus.train)
+    if is_new_translator(config, size) and not is_resumed:
         config = with_ban_on_loops(config, corpus.train)
+    # Default limits may have been lowered to the model's, or inherited from an earlier run.
+    limits = {key: getattr(tokenizers, key) for key in ("max_source_tokens", "max_target_tokens", "overlong")}
+    config = config.with_settings("data", limits)
     train, keys = config.train, config.train.trainer_keys
-    assert isinstance(train.gradient_accumulation_steps, int) and isinstance(train.num_train_epochs, float)
+    assert isinstance(train.gradient_accumulation_steps, int) and isinstance(train.eval_samples, int)
     batches = Batches(
         Mixture(
             corpus.train,
@@ -52,29 +97,40 @@ def plan_run(config: Config, corpus: PreparedCorpus, tokenizers: Tokenizers, har
         hardware.rank,
         hardware.processes,
     )
-    steps = (
-        keys["max_steps"]
-        if keys.get("max_steps", -1) > 0
-        else math.ceil(train.num_train_epochs * batches.updates_per_epoch)
+    steps = keys["max_steps"] if keys.get("max_steps", -1) > 0 else math.ceil(size.epochs * batches.updates_per_epoch)
+    lengths = {name: _tokens_per_pair(pairs, tokenizers) for name, pairs in scored_sets(config, corpus).items()}
+    scoring = Scoring(
+        sum(lengths[name] * min(len(pairs), train.eval_samples) for name, pairs in corpus.validation.items()),
+        sum(lengths[name] * len(pairs) for name, pairs in scored_sets(config, corpus).items()),
+        scoring_cost(hardware, tokenizers.target_side.size, restricted_softmax=bool(train.restricted_softmax)),
     )
-    config = with_intervals(config, steps, tokenizers.target_side.size, validated=bool(corpus.validation))
-    plan = Plan(config, batches, steps)
-    logger.info("%s", _describe(plan, hardware))
-    return plan
+    config = with_intervals(config, steps, scoring.sample_tokens * scoring.cost / batches.mean_tokens_per_update)
+    return Plan(config, batches, steps, scoring, speed)
 
 
 def _size_of(corpus: PreparedCorpus) -> CorpusSize:
     table = corpus.train.with_format("arrow")[:]
-    return CorpusSize(len(table), sum(table[f"{side}_length"].to_numpy().mean() for side in SIDES))
+    weights = np.array(corpus.weights)[table["corpus"].to_numpy()]
+    lengths = sum(table[f"{side}_length"].to_numpy() for side in SIDES)
+    return CorpusSize(max(round(weights.sum()), 1), float(np.average(lengths, weights=weights)))
 
 
-def _describe(plan: Plan, hardware: Hardware) -> str:
+def _tokens_per_pair(pairs: TextPairs, tokenizers: Tokenizers) -> float:
+    sample = sample_of(pairs, _MEASURED_PAIRS)
+    sources = map(tokenizers.truncate_source, tokenizers.encode_sources(sample.sources))
+    targets = map(tokenizers.truncate_target, tokenizers.encode_targets(sample.references))
+    return sum(map(len, [*sources, *targets])) / max(len(sample), 1)
+
+
+def describe(plan: Plan, hardware: Hardware) -> str:
     model, train, size = plan.config.model, plan.config.train, plan.batches.size
     keys, mixture = train.trainer_keys, plan.batches.mixture
-    interval = f"every {keys['eval_steps']:,g} steps" if keys["eval_strategy"] == "steps" else keys["eval_strategy"]
+    every = keys["eval_steps"] if keys["eval_steps"] >= 1 else math.ceil(keys["eval_steps"] * plan.steps)
+    interval = f"every {every:,.0f} steps" if keys["eval_strategy"] == "steps" else keys["eval_strategy"]
     rows = {
         "Device": hardware,
-        "Length": f"{plan.steps / plan.batches.updates_per_epoch:.3g} epochs, {plan.steps:,} steps",
+        "Length": (f"{train.minutes:g} minutes: about " if train.minutes else "")
+        + f"{plan.steps / plan.batches.updates_per_epoch:.3g} epochs, {plan.steps:,} steps",
         "Step": f"{size.tokens or size.sentences:,} {'tokens' if size.tokens else 'sentences'}, "
         f"accumulation {train.gradient_accumulation_steps}",
         "Rates": f"{train.learning_rate:g} for pretrained weights, {train.bridge_learning_rate:g} for new ones",

@@ -25,10 +25,19 @@ class Ranking:
         )
         """Best first."""
         self._patience = train.early_stopping_patience
+        # A sample's score is noisy, and much of its gain comes only as the rate decays. A falling loss is progress too.
+        lowest_loss = [] if key == "eval_loss" else sorted(logs, key=lambda step: logs[step]["eval_loss"])
+        self._last_gain = max([*self.steps[:1], *lowest_loss[:1]], default=0)
 
     @property
     def out_of_patience(self) -> bool:
-        return bool(self._patience and sum(step > self.steps[0] for step in self.steps) >= self._patience)
+        return bool(self._patience and sum(step > self._last_gain for step in self.steps) >= self._patience)
+
+    def mark_best(self, state: TrainerState) -> int:
+        """Returns the best step."""
+        state.best_global_step = best = self.steps[0]
+        state.best_metric = self.scores[best]
+        return best
 
     def best_of(self, checkpoints: Sequence[Path]) -> Path:
         """The best of these, or the newest if none was evaluated."""

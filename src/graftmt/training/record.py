@@ -1,6 +1,6 @@
 """What a run was started with, and which of it may differ when it resumes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from typing import Any
 
@@ -13,8 +13,10 @@ from graftmt.training.plan import Plan
 _DIVISION = ("train.max_batch_tokens", "train.gradient_accumulation_steps")
 # These follow the run's length, or a short trial would leave its frequent evaluations to the long run that extends it.
 _INTERVALS = ("train.logging_steps", "train.eval_steps", "train.save_steps")
+_LENGTH = ("train.num_train_epochs", "train.max_steps", "train.minutes", "train.early_stopping_patience")
 _MAY_CHANGE = {
-    "length": "train.num_train_epochs train.max_steps train.early_stopping_patience",
+    "length": " ".join(_LENGTH),
+    "the cap on a translation, which no step depends on": "generate.max_length_ratio",
     "memory and speed": "train.per_device_* train.*_checkpointing* train.bf16 train.fp16 train.tf32 train.torch_* "
     "train.use_cpu train.dataloader_* train.ddp_* train.fsdp* train.accelerator_config data.num_workers",
     "logging": "wandb.* train.log* train.report_to train.disable_tqdm train.skip_memory_metrics train.eval_steps "
@@ -34,13 +36,17 @@ class Record:
 
     run_id: str
     settings: dict[str, Any]
-    """By dotted key, with no `auto` left."""
+    """By dotted key, as resolved."""
     chosen: dict[str, Any]
     """The keys that were left to us at the first start, each with the value that said so."""
     data: dict[str, Any]
     sets: list[str]
     step_size: str
     sharded: bool
+    speed: float | None = None
+    """With `train.minutes`: the tokens a second that the run's defaults and first plan were made for."""
+    schedule: list[list[int]] = field(default_factory=list)
+    """With `train.minutes`: the revisions of the run's `Schedule`."""
 
     def migrated(self) -> "Record":
         lacking = {key: value for key, value in _ADDED.items() if key not in self.settings}
@@ -52,9 +58,11 @@ class Record:
         for key, unset in self.chosen.items():
             if asked.get(key) == unset:
                 section, name = key.split(".")
-                pinned = getattr(config, section).model_copy(update={name: self.settings[key]})
-                config = config.model_copy(update={section: pinned})
+                config = config.with_settings(section, {name: self.settings[key]})
         return config
+
+    def has_length_of(self, earlier: "Record") -> bool:
+        return all(self.settings.get(key) == earlier.settings.get(key) for key in _LENGTH)
 
     def changes_since(self, earlier: "Record") -> list[str]:
         """Each difference that would make a resumed run another run."""
@@ -108,6 +116,8 @@ def describe_run(run_id: str, asked: Config, plan: Plan, corpus: PreparedCorpus,
         sets=list(held_out),
         step_size=f"{size.tokens:,} tokens" if size.tokens else f"{size.sentences:,} sentences",
         sharded=hardware.sharded,
+        speed=plan.speed,
+        schedule=[[0, plan.steps]] if plan.config.train.minutes else [],
     )
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +11,23 @@ from transformers import TrainerState
 
 from graftmt.config import Config
 from graftmt.corpus.splits import TextPairs
-from graftmt.decoding.evaluation import evaluate_checkpoint
-from graftmt.decoding.teacher_forcing import teacher_forced_loss
+from graftmt.decoding.evaluation import Scorer
+from graftmt.decoding.translator import Translator
 from graftmt.files import read_json, write_json, write_text
-from graftmt.model.checkpoints import load_model
+from graftmt.progress import activity
 from graftmt.reports.run import write_run_report
-from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.arguments import best_metric
-from graftmt.training.folder import FINAL, REPORT, RESULTS, STATE, RunFolder
+from graftmt.training.checkpointing import rotate
+from graftmt.training.clock import Clock
+from graftmt.training.folder import REPORT, RESULTS, STATE, RunFolder
 from graftmt.training.hardware import Hardware
+from graftmt.training.plan import scored_sets
+from graftmt.training.progress import report_evaluation
 from graftmt.training.ranking import Ranking, step_of
+from graftmt.training.stopwatch import keep_seconds
 from graftmt.training.tracking import Tracker
-from graftmt.training.validation import sample_of, samples_to_show
+from graftmt.training.validation import Validated, Validator, sample_of, samples_to_show
 
 logger = logging.getLogger(__name__)
 
@@ -32,32 +37,78 @@ MIN_SHUFFLED_LOSS_RATIO = 1.1
 
 
 def finish_run(
-    folder: RunFolder, config: Config, corpus: PreparedCorpus, hardware: Hardware, tracker: Tracker
+    folder: RunFolder, config: Config, corpus: PreparedCorpus, hardware: Hardware, tracker: Tracker, clock: Clock
 ) -> dict[str, Any]:
     """Works from the checkpoints alone, so a job that is killed here loses no step."""
-    checkpoints = folder.checkpoints()
-    state = TrainerState.load_from_json(checkpoints[-1] / STATE)
-    ranking = Ranking(config.train, state)
-    best = ranking.best_of(checkpoints)
-    folder.publish(best)
-    write_text(folder.path / STATE, (checkpoints[-1] / STATE).read_text(encoding="utf-8"))
+    # CTranslate2 cannot use the memory that torch holds on to after training.
+    clear_device_cache()
+    last = folder.checkpoints()[-1]
+    state = TrainerState.load_from_json(last / STATE)
+    tracker.remember(state.log_history)
+    sets = scored_sets(config, corpus)
+    device = "cpu" if hardware.device.type == "cpu" else "auto"
 
-    sets = {**corpus.validation, **({"test": corpus.test} if corpus.test and config.train.score_test else {})}
-    clock = state.log_history[-1]
+    def staged(checkpoint: Path) -> Scorer | None:
+        with activity("Copying the model"):
+            copy = folder.stage(checkpoint)
+        return Scorer(Translator.load(copy, device=device)) if sets else None
+
+    # The last step is nearly always the best, and then its sample is a part of the final scores.
+    scorer, evaluated = None, Ranking(config.train, state).scores
+    if config.train.trainer_keys["eval_strategy"] != "no" and state.global_step not in evaluated:
+        scorer = staged(last)
+        assert scorer
+        validated = Validator(corpus.validation, scorer.translator.tokenizers, config).score(scorer)
+        _log_last_evaluation(validated, state, folder, tracker)
+    ranking = Ranking(config.train, state)
+    best = ranking.best_of(folder.checkpoints())
+    if not (scorer and best == last):
+        del scorer
+        scorer = staged(best)
+    scores = _score(scorer, folder, sets, config) if scorer else {"scores": {}, "samples": []}
+    # Windows cannot rename a folder whose weights are mapped.
+    del scorer
+    clock.lap("scoring")
+
+    if ranking.steps:
+        ranking.mark_best(state)
+        state.best_model_checkpoint = str(best)
+    keep_seconds(state, clock)
+    for place in (last, folder.path):
+        write_json(place / STATE, asdict(state))
+    rotate(folder, config.train, state)
+    folder.publish()
+    clock.lap("saving")
+    totals = state.log_history[-1]
     results = {
-        "train_seconds": clock["seconds"],
+        "command_seconds": sum(clock.parts.values()),
+        "seconds": clock.parts,
+        "train_seconds": totals["seconds"],
         "steps": state.global_step,
         "epochs": state.epoch,
-        "pairs_per_second": clock["pairs"] / clock["seconds"],
+        "pairs_per_second": totals["pairs"] / totals["seconds"],
         "best_step": step_of(best),
         "metric": best_metric(config.train),
         "best_score": ranking.scores.get(step_of(best)),
         "data": corpus.counts,
-        **_score_final(folder, sets, config, hardware),
+        **scores,
     }
     tracker.log_results(results)
     write_json(folder.path / RESULTS, results)
     return saved_results(folder)
+
+
+def _log_last_evaluation(validated: Validated, state: TrainerState, folder: RunFolder, tracker: Tracker) -> None:
+    totals = {key: state.log_history[-1][key] for key in ("seconds", "pairs", "epoch", "step")}
+    state.log_history.append(validated.scores | totals)
+    report_evaluation(state.global_step, validated.scores)
+    tracker.log(state.log_history[-1], state.global_step)
+    keep_samples(folder, tracker, state.global_step, validated.samples)
+
+
+def keep_samples(folder: RunFolder, tracker: Tracker, step: int, samples: list[dict[str, str]]) -> None:
+    folder.append_samples(step, samples)
+    tracker.log_samples(step, samples)
 
 
 def saved_results(folder: RunFolder) -> dict[str, Any]:
@@ -66,31 +117,22 @@ def saved_results(folder: RunFolder) -> dict[str, Any]:
     return {**read_json(folder.path / RESULTS), "folder": str(folder.path)}
 
 
-def _score_final(
-    folder: RunFolder, sets: Mapping[str, TextPairs], config: Config, hardware: Hardware
-) -> dict[str, Any]:
-    """Scores `final/` through the code behind `graftmt evaluate`, and saves its translations."""
-    if not sets:
-        return {"scores": {}, "samples": []}
+def _score(scorer: Scorer, folder: RunFolder, sets: Mapping[str, TextPairs], config: Config) -> dict[str, Any]:
+    """Scores the best model through the code behind `graftmt evaluate`, and saves its translations."""
     logger.info("Scoring the best model on %s.", " and ".join(sets))
-    # CTranslate2 cannot use the memory that torch holds on to after training.
-    clear_device_cache()
-    final, device = folder.path / FINAL, "cpu" if hardware.device.type == "cpu" else "auto"
-    evaluations = evaluate_checkpoint(final, sets, metrics=config.train.metrics, device=device)
+    evaluations = {name: scorer.evaluate(pairs, config.train.metrics) for name, pairs in sets.items()}
     for name, evaluation in evaluations.items():
         write_text(folder.path / f"translations/{name}.txt", "".join(f"{line}\n" for line in evaluation.translations))
     first = next(iter(sets))
     return {
         "scores": {name: evaluation.scores for name, evaluation in evaluations.items()},
-        "source_check": check_source_use(final, sets[first]),
+        "source_check": check_source_use(scorer, sets[first]),
         "samples": samples_to_show(sets[first], evaluations[first].translations),
     }
 
 
-def check_source_use(checkpoint: Path, pairs: TextPairs) -> dict[str, Any]:
+def check_source_use(scorer: Scorer, pairs: TextPairs) -> dict[str, Any]:
     """The loss with the right sources and with the wrong ones. It falls even in a model that ignores its source."""
-    tokenizers = Tokenizers.load(checkpoint)
-    model = load_model(checkpoint, tokenizers)
     sample = sample_of(pairs, SOURCE_CHECK_PAIRS)
     half = len(sample.sources) // 2
     losses = {}
@@ -98,8 +140,7 @@ def check_source_use(checkpoint: Path, pairs: TextPairs) -> dict[str, Any]:
         "loss": sample.sources,
         "shuffled_loss": sample.sources[half:] + sample.sources[:half],
     }.items():
-        total, tokens = teacher_forced_loss(model, tokenizers, sources, sample.references)
-        losses[name] = total / max(tokens, 1)
+        losses[name] = scorer.mean_loss(sources, sample.references)
     ignored = half > 0 and losses["shuffled_loss"] < MIN_SHUFFLED_LOSS_RATIO * losses["loss"]
     if ignored:
         logger.warning(

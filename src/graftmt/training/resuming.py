@@ -1,8 +1,9 @@
 """From what a folder already holds to where a run starts: afresh, from a checkpoint, or not at all."""
 
 import logging
+import math
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from transformers import TrainerState
@@ -17,6 +18,7 @@ from graftmt.training.folder import FINAL, RECORD, RESULTS, STATE, RunFolder
 from graftmt.training.plan import Plan
 from graftmt.training.ranking import Ranking, step_of
 from graftmt.training.record import Record
+from graftmt.training.stopwatch import seconds_until
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +32,8 @@ class Start:
     """To resume from."""
     has_steps_left: bool = True
     is_finished: bool = False
+    seconds: dict[str, float] = field(default_factory=dict)
+    """What earlier starts spent on reaching the checkpoint, by part."""
 
 
 def run_to_resume(folder: RunFolder, overwrite: bool) -> Record | None:
@@ -58,10 +62,23 @@ def find_start(folder: RunFolder, earlier: Record | None, now: Record, plan: Pla
         raise _cannot_go_on(folder, "its checkpoints are gone")
     state = TrainerState.load_from_json((folder.path if finished else checkpoints[-1]) / STATE)
     ranking = Ranking(plan.config.train, state)
-    has_steps_left = state.global_step < plan.steps and not ranking.out_of_patience
-    if finished and not has_steps_left:
-        fix = "raise train.early_stopping_patience" if ranking.out_of_patience else "raise train.num_train_epochs"
-        logger.info("%s is finished. To train it further, %s. To start again, pass --overwrite.", folder.path, fix)
+    if minutes := plan.config.train.minutes:
+        same = minutes == earlier.settings.get("train.minutes")
+        record = replace(record, schedule=earlier.schedule if same else _schedule_for(minutes, state))
+    steps = record.schedule[-1][1] if minutes else plan.steps
+    has_steps_left = state.global_step < steps and not ranking.out_of_patience
+    if finished and (now.has_length_of(earlier) or not has_steps_left):
+        length = (
+            "minutes"
+            if minutes
+            else "max_steps"
+            if "max_steps" in plan.config.train.trainer_keys
+            else "num_train_epochs"
+        )
+        fix = "early_stopping_patience" if state.global_step < steps else length
+        logger.info(
+            "%s is finished. To train it further, raise train.%s. To start again, pass --overwrite.", folder.path, fix
+        )
         return Start(record, has_steps_left=False, is_finished=True)
 
     # Going on replaces final/, which must not be the last copy of the best model.
@@ -70,8 +87,15 @@ def find_start(folder: RunFolder, earlier: Record | None, now: Record, plan: Pla
         raise _cannot_go_on(folder, f"checkpoint-{min(gone)} is gone")
     if has_steps_left and not any(checkpoints[-1].glob("optimizer*")):
         raise _cannot_go_on(folder, f"{checkpoints[-1].name} has no optimiser state")
-    logger.info("Resuming from %s, at step %d of %d.", checkpoints[-1], state.global_step, plan.steps)
-    return Start(record, checkpoints[-1], has_steps_left)
+    logger.info("Resuming from %s, at step %d of %d.", checkpoints[-1], state.global_step, steps)
+    return Start(record, checkpoints[-1], has_steps_left, seconds=seconds_until(state))
+
+
+def _schedule_for(minutes: float, state: TrainerState) -> list[list[int]]:
+    """A new budget, of which the steps so far have used a part."""
+    spent = seconds_until(state)
+    steps_left = (60 * minutes - sum(spent.values())) / spent["training"] * state.global_step
+    return [[0, state.global_step + max(math.ceil(steps_left), 0)]]
 
 
 def open_run(folder: RunFolder, start: Start, config: Config, corpus: PreparedCorpus, *, fp16: bool) -> None:

@@ -1,72 +1,118 @@
 """One training run, from a config to a folder with the best model and its scores."""
 
-import gc
+import logging
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 import torch
 from transformers import TrainerCallback, set_seed
 
-from graftmt.config import Config
+from graftmt.config import Config, TrainConfig
 from graftmt.errors import UserError
-from graftmt.tokenization.pair import Tokenizers
+from graftmt.progress import activity
+from graftmt.training.budget import Pacer
 from graftmt.training.checkpointing import Checkpointing
+from graftmt.training.clock import Clock
+from graftmt.training.costs import estimate_speed
 from graftmt.training.false_alarms import silence_false_alarms
 from graftmt.training.faults import DivergenceCheck, faults_explained
 from graftmt.training.folder import RECORD, RunFolder
-from graftmt.training.hardware import detect_hardware
+from graftmt.training.hardware import Hardware, detect_hardware
 from graftmt.training.inputs import check_settings, prepare_inputs
 from graftmt.training.interruption import Interrupted, Signals
-from graftmt.training.memory import freed_memory_kept
-from graftmt.training.plan import Plan, plan_run
+from graftmt.training.memory import freed_memory_kept, release_freed_memory
+from graftmt.training.passes import passes_needed, try_largest_pass
+from graftmt.training.plan import Plan, describe, plan_run
 from graftmt.training.processes import Processes
-from graftmt.training.progress import ProgressBar
+from graftmt.training.progress import TrainingProgress
 from graftmt.training.record import describe_run
-from graftmt.training.results import finish_run, saved_results
+from graftmt.training.results import finish_run, keep_samples, saved_results
 from graftmt.training.resuming import Start, find_start, open_run, run_to_resume
+from graftmt.training.schedule import Schedule
 from graftmt.training.setup import build_trainer
 from graftmt.training.tracking import Tracker, new_run_id, track
 from graftmt.training.trainer import GraftTrainer
 from graftmt.training.trials import as_trial
 
+logger = logging.getLogger(__name__)
 
-def train(config: Config, overwrite: bool = False, callbacks: Sequence[TrainerCallback] = ()) -> dict[str, Any] | None:
-    """Starts, resumes or extends the run in `train.output_dir`. Returns its results, in the main process."""
+
+def train(
+    config: Config, overwrite: bool = False, callbacks: Sequence[TrainerCallback] = (), started: float | None = None
+) -> dict[str, Any] | None:
+    """Starts, resumes or extends the run in `train.output_dir`. Returns its results, in the main process.
+
+    `started` is the `time.time` at which the command began, if that was before this call.
+    """
+    clock = Clock(started)
     config = as_trial(config)
     check_settings(config)
     hardware = detect_hardware(config.train)
     silence_false_alarms()
 
-    with Processes(hardware) as processes, RunFolder(config.train.output_dir) as folder:
+    with Processes(hardware) as processes, RunFolder(config.train.output_dir) as folder, freed_memory_kept():
         earlier = processes.from_main(partial(run_to_resume, folder, overwrite))
+        clock.lap("start_up")
         tokenizers, corpus = processes.main_first(partial(prepare_inputs, config))
         set_seed(config.train.seed)
-        plan = plan_run(earlier.pin(config) if earlier else config, corpus, tokenizers, hardware)
-        plan = _with_length_limits(plan, tokenizers)
+        speed = earlier.speed if earlier else None
+        if config.train.minutes and not speed:
+            speed = processes.from_main(partial(estimate_speed, config.model, tokenizers.target_side.size, hardware))
+        pinned = earlier.pin(config) if earlier else config
+        plan = plan_run(pinned, corpus, tokenizers, hardware, speed=speed, is_resumed=bool(earlier))
         record = describe_run(new_run_id(), config, plan, corpus, hardware)
         start = processes.from_main(partial(find_start, folder, earlier, record, plan))
         if start.is_finished:
             return saved_results(folder) if processes.is_main else None
+        if start.record.schedule:
+            plan = replace(plan, steps=Schedule(start.record.schedule).steps)
+        logger.info("%s", describe(plan, hardware))
+        clock.lap("data")
+        clock.add(start.seconds)
+
+        # An earlier run is deleted only once its successor is known to start.
+        trainer = None
+        if start.has_steps_left:
+            with faults_explained(folder, plan.config.train), activity("Loading the model"):
+                trainer = build_trainer(plan, corpus, tokenizers, hardware, clock, resume_from=start.checkpoint)
+                plan = _within_memory(plan, config.train, trainer, hardware, processes)
 
         with faults_explained(folder, plan.config.train):
-            # An earlier run is deleted only once its successor is known to start.
-            trainer = None
-            if start.has_steps_left:
-                trainer = build_trainer(plan, corpus, tokenizers, hardware, resume_from=start.checkpoint)
+            if trainer:
+                with activity("Trying the largest batch"):
+                    try_largest_pass(trainer, hardware)
+            clock.lap("model")
             processes.from_main(
                 partial(open_run, folder, start, plan.config, corpus, fp16=hardware.dtype == torch.float16)
             )
             _check_shared(folder, processes, same_data=record.data == start.record.data)
             with track(plan.config, folder.path, start.record.run_id) as tracker:
-                with freed_memory_kept():
-                    if trainer:
-                        _take_steps(trainer, plan, start, folder, processes, tracker, callbacks)
-                    # Scoring loads a model of its own, and the Trainer's parts refer to each other.
-                    del trainer
-                    gc.collect()
-                return finish_run(folder, plan.config, corpus, hardware, tracker) if processes.is_main else None
+                clock.lap("start_up")
+                if trainer:
+                    _take_steps(trainer, plan, start, folder, processes, tracker, callbacks)
+                # Scoring loads a model of its own.
+                del trainer
+                release_freed_memory()
+                if not processes.is_main:
+                    return None
+                with activity("Scoring"):
+                    return finish_run(folder, plan.config, corpus, hardware, tracker, clock)
+
+
+def _within_memory(
+    plan: Plan, asked: TrainConfig, trainer: GraftTrainer, hardware: Hardware, processes: Processes
+) -> Plan:
+    """On a GPU, divides each step of tokens into as many passes as the card needs, unless the user has."""
+    is_ours = asked.max_batch_tokens == asked.gradient_accumulation_steps == "auto"
+    if not (hardware.memory_gb and plan.batches.size.tokens and is_ours):
+        return plan
+    (passes,) = processes.largest(passes_needed(trainer, hardware))
+    if passes > 1:
+        logger.info("Each step takes %d passes, to fit in %.0f GB.", passes, hardware.memory_gb)
+    trainer.args.gradient_accumulation_steps = passes
+    return plan.divided(passes)
 
 
 def _take_steps(
@@ -78,28 +124,20 @@ def _take_steps(
     tracker: Tracker,
     callbacks: Sequence[TrainerCallback],
 ) -> None:
-    settings = plan.config.train
-    hidden = not processes.is_main or bool(settings.trainer_keys.get("disable_tqdm"))
+    settings, clock = plan.config.train, trainer.stopwatch.clock
     if processes.is_main:
-        trainer.on_samples = partial(_keep_samples, folder, tracker)
-    with ProgressBar(hidden=hidden) as progress, Signals() as signals:
-        checkpointing = Checkpointing(settings, folder, processes, signals)
-        for callback in (progress, tracker, *callbacks, DivergenceCheck(folder), checkpointing):
+        trainer.on_samples = partial(keep_samples, folder, tracker)
+    if settings.minutes:
+        # The schedule revises the record's own list.
+        trainer.schedule = Schedule(start.record.schedule)
+        trainer.add_callback(Pacer(plan, trainer.schedule, clock, processes, lambda: folder.open(asdict(start.record))))
+    with activity("Training") as training, Signals() as signals:
+        checkpointing = Checkpointing(settings, folder, processes, signals, clock)
+        for callback in (TrainingProgress(training), tracker, *callbacks, DivergenceCheck(folder), checkpointing):
             trainer.add_callback(callback)
         trainer.train(resume_from_checkpoint=start.checkpoint and str(start.checkpoint))
     if signals.received:
         raise Interrupted(signals.received, trainer.state.global_step)
-
-
-def _keep_samples(folder: RunFolder, tracker: Tracker, step: int, samples: list[dict[str, str]]) -> None:
-    folder.append_samples(step, samples)
-    tracker.log_samples(step, samples)
-
-
-def _with_length_limits(plan: Plan, tokenizers: Tokenizers) -> Plan:
-    """Default limits may have been lowered to the model's, or inherited from an earlier run."""
-    limits = {key: getattr(tokenizers, key) for key in ("max_source_tokens", "max_target_tokens", "overlong")}
-    return replace(plan, config=plan.config.model_copy(update={"data": plan.config.data.model_copy(update=limits)}))
 
 
 def _check_shared(folder: RunFolder, processes: Processes, *, same_data: bool) -> None:

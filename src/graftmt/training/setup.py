@@ -8,21 +8,21 @@ from accelerate.utils import broadcast
 from transformers import EncoderDecoderModel, PreTrainedModel, PrinterCallback, ProgressCallback
 
 from graftmt.decoding.settings import apply_generation_settings
-from graftmt.errors import UserError
 from graftmt.model.assembly import Assembled, build_model
 from graftmt.model.bridge import fit_bridge, prepare_bridge
 from graftmt.model.checkpoints import load_model
 from graftmt.model.dropout import set_dropout
 from graftmt.model.freezing import freeze, fuse_activations, keep_layers
 from graftmt.model.inference import eval_mode
+from graftmt.progress import activity
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.arguments import training_arguments
+from graftmt.training.clock import Clock
 from graftmt.training.hardware import Hardware
 from graftmt.training.plan import Plan
 from graftmt.training.sharding import shard
 from graftmt.training.source_rows import CorpusEmbedding
-from graftmt.training.stopwatch import Stopwatch
 from graftmt.training.trainer import GraftTrainer
 from graftmt.training.validation import Validator
 
@@ -35,6 +35,7 @@ def build_trainer(
     corpus: PreparedCorpus,
     tokenizers: Tokenizers,
     hardware: Hardware,
+    clock: Clock,
     *,
     resume_from: Path | None = None,
 ) -> GraftTrainer:
@@ -42,8 +43,6 @@ def build_trainer(
     args = training_arguments(config.train, hardware)
     assembled = build_model(config, tokenizers)
     model = assembled.model
-    if config.train.restricted_softmax and hasattr(model, "final_logits_bias"):
-        raise UserError("train.restricted_softmax does not work with Marian or BART. Set it to false.")
     apply_generation_settings(model, tokenizers, config.generate)
     fuse_activations(model)
     if isinstance(config.model.dropout, float):
@@ -60,9 +59,13 @@ def build_trainer(
         # The Trainer loads them too, but skips any that transformers saves under an older name, such as `gamma`.
         model.load_state_dict(load_model(resume_from).state_dict())
 
-    stopwatch = Stopwatch(plan.batches)
+    if hardware.device.type == "cpu":
+        _spare_memory_traffic(model, is_plain=hardware.processes == 1 and not args.torch_compile)
     if is_fitted and not resume_from:
-        _fit_once(model, fitted, plan, corpus, tokenizers, hardware)
+        clock.lap("model")
+        with activity("Fitting the bridge"):
+            _fit_once(model, fitted, plan, corpus, tokenizers, hardware)
+        clock.lap("fit")
     assert isinstance(config.train.bridge_learning_rate, float)
     trainer = GraftTrainer(
         model,
@@ -72,10 +75,10 @@ def build_trainer(
         validator=Validator(corpus.validation, tokenizers, config),
         learning_rates=dict.fromkeys(new_parameters, config.train.bridge_learning_rate),
         vocabulary=vocabulary,
-        stopwatch=stopwatch,
+        clock=clock,
     )
     if hardware.sharded:
-        shard(assembled, config.model, trainer.accelerator)
+        shard(assembled, config.model, trainer.accelerator, hardware.dtype)
     # Both print to stdout, which is for results.
     trainer.remove_callback(ProgressCallback)
     trainer.remove_callback(PrinterCallback)
@@ -101,11 +104,23 @@ def _fit_once(
             weights.copy_(broadcast(weights.to(hardware.device)))
 
 
+def _spare_memory_traffic(model: PreTrainedModel, *, is_plain: bool) -> None:
+    """For a CPU. `is_plain` rules out DDP and compiling, which cannot mix dense and sparse gradients."""
+    # Loaded weights lie unaligned in a mapping of their file, which slows every update.
+    for weight in model.parameters():
+        if weight.requires_grad:
+            weight.data = weight.data.clone()
+    # The few rows that a batch reads are added into the output layer's gradient, with no table of zeros between.
+    for table in model.modules():
+        if is_plain and isinstance(table, torch.nn.Embedding) and table.weight is model.get_output_embeddings().weight:
+            table.sparse = True
+
+
 def _train_only_used_rows(model: PreTrainedModel, plan: Plan, new_parameters: set[str]) -> None:
     # A whole model shares its table with its output layer, where every row gets a gradient.
     # A table that was never pretrained has its own learning rate, which goes by its name.
     if isinstance(model, EncoderDecoderModel) and not any(".word_embeddings." in name for name in new_parameters):
-        ids = torch.from_numpy(plan.batches.mixture.source_vocabulary()).long()
+        ids = torch.from_numpy(plan.batches.mixture.vocabulary("input_ids")).long()
         model.encoder.set_input_embeddings(CorpusEmbedding(model.encoder.get_input_embeddings(), ids))
 
 
@@ -114,7 +129,7 @@ def _training_vocabulary(plan: Plan, assembled: Assembled, tokenizers: Tokenizer
     model = assembled.model
     first = np.arange(min(BYTE_TOKENS, model.get_output_embeddings().out_features))
     openings = _openings(model.decoder, tokenizers.start_id) if assembled.needs_bridge else first
-    return torch.from_numpy(np.union1d(plan.batches.mixture.target_vocabulary(), np.union1d(first, openings)))
+    return torch.from_numpy(np.union1d(plan.batches.mixture.vocabulary("labels"), np.union1d(first, openings)))
 
 
 @torch.no_grad()

@@ -1,7 +1,8 @@
 """FSDP2, laid out for a model whose output layer shares its weights with its decoder's embeddings."""
 
+import torch
 from accelerate import Accelerator
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 
 from graftmt.config import ModelConfig
 from graftmt.errors import UserError
@@ -9,7 +10,7 @@ from graftmt.model.assembly import Assembled
 from graftmt.model.families import halves_of, layers_of
 
 
-def shard(assembled: Assembled, settings: ModelConfig, accelerator: Accelerator) -> None:
+def shard(assembled: Assembled, settings: ModelConfig, accelerator: Accelerator, dtype: torch.dtype) -> None:
     """One unit for each layer, and one for the rest. accelerate then leaves the model as it is.
 
     Its own layout looks for ties with the encoder's embeddings only, and would put one matrix in two units.
@@ -31,9 +32,11 @@ def shard(assembled: Assembled, settings: ModelConfig, accelerator: Accelerator)
         if settings.freeze_embeddings and 0 < len(rows) < half.get_input_embeddings().num_embeddings:
             raise UserError("FSDP cannot train only the new rows of a frozen table. Set model.freeze_embeddings=false.")
 
-    # Autocast in place of FSDP's own casting, so that the arithmetic is that of an unsharded run.
+    # Weights travel in the arithmetic's precision, and gradients are summed in float32.
+    options = {"mp_policy": MixedPrecisionPolicy(dtype, torch.float32), "offload_policy": plugin.cpu_offload}
+    # Autocast keeps the softmax and the norms in float32.
     model.forward = accelerator.autocast()(model.forward)
     for half in halves_of(model):
         for layer in layers_of(half):
-            fully_shard(layer, reshard_after_forward=plugin.reshard_after_forward, offload_policy=plugin.cpu_offload)
-    fully_shard(model, offload_policy=plugin.cpu_offload)
+            fully_shard(layer, reshard_after_forward=plugin.reshard_after_forward, **options)
+    fully_shard(model, **options)

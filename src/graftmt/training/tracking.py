@@ -41,15 +41,21 @@ class Tracker(TrainerCallback):
         self._best: dict[str, float] = {}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        # A resumed run's best score may lie before its checkpoint.
-        history = [_row(logs, logs["step"]) for logs in state.log_history]
+        self.remember(state.log_history)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Mapping[str, Any], **_: Any) -> None:
+        self.log(logs, state.global_step)
+
+    def remember(self, log_history: Sequence[Mapping[str, Any]]) -> None:
+        """A resumed run's best score may lie before its checkpoint."""
+        history = [_row(logs, logs["step"]) for logs in log_history]
         for row in history:
             self._keep_best(row)
         if self._reports:
             report(history, restart=True)
 
-    def on_log(self, args: Any, state: Any, control: Any, logs: Mapping[str, Any], **_: Any) -> None:
-        row = _row(logs, state.global_step)
+    def log(self, logs: Mapping[str, Any], step: int) -> None:
+        row = _row(logs, step)
         self._keep_best(row)
         if self._reports:
             report([row])

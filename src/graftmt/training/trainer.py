@@ -7,14 +7,17 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import PreTrainedModel, Seq2SeqTrainingArguments, TrainerControl
 
+from graftmt.progress import activity
 from graftmt.tokenization.pair import Tokenizers
-from graftmt.training.batching import Batches, BatchLoader, Collator
+from graftmt.training.batching import Batches, BatchLoader
+from graftmt.training.clock import Clock
+from graftmt.training.collator import Collator
 from graftmt.training.head import TrainingHead
 from graftmt.training.precision import CastWeights
+from graftmt.training.schedule import Schedule
 from graftmt.training.stopwatch import Stopwatch
 from graftmt.training.transfer import Batch, send_ahead
 from graftmt.training.validation import Validator
@@ -37,8 +40,8 @@ class GraftTrainer(Seq2SeqTrainer):
         batches: Batches,
         validator: Validator,
         learning_rates: dict[str, float],
-        vocabulary: torch.Tensor | None = None,
-        stopwatch: Stopwatch | None = None,
+        vocabulary: torch.Tensor | None,
+        clock: Clock,
     ) -> None:
         """`learning_rates` names the parameters with a rate of their own; `vocabulary` restricts the softmax."""
         self.head = TrainingHead(model.get_output_embeddings(), vocabulary)
@@ -46,12 +49,13 @@ class GraftTrainer(Seq2SeqTrainer):
         self.tokenizers, self.batches, self.validator = tokenizers, batches, validator
         self.learning_rates = learning_rates
         self.on_samples: Callable[[int, list[dict[str, str]]], None] = lambda step, samples: None
-        self.stopwatch = stopwatch or Stopwatch(batches)
+        self.stopwatch = Stopwatch(batches, clock)
+        self.schedule: Schedule | None = None
         # No `processing_class`: the Trainer would copy its special ids over the model's.
         super().__init__(
             model=model,
             args=args,
-            data_collator=Collator(tokenizers),
+            data_collator=Collator(tokenizers, few_shapes=args.device.type == "mps"),
             train_dataset=batches,
             eval_dataset=validator,
             callbacks=[self.stopwatch],
@@ -91,6 +95,13 @@ class GraftTrainer(Seq2SeqTrainer):
             self.optimizer_cls_and_kwargs = (optimizer, options)
         return super().create_optimizer(model)
 
+    def create_scheduler(self, num_training_steps: int, optimizer: torch.optim.Optimizer | None = None) -> Any:
+        if not self.schedule:
+            return super().create_scheduler(num_training_steps, optimizer)
+        scheduler = super().create_scheduler(self.schedule.steps_at(0), optimizer)
+        self.schedule.stretch(scheduler)
+        return scheduler
+
     def training_step(self, model: PreTrainedModel, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Any:
         # On a CPU, the fused attention kernel's backward pass is ten times slower in bf16 than the plain one's.
         slow_kernel = self.args.device.type == "cpu" and self.args.bf16
@@ -105,15 +116,10 @@ class GraftTrainer(Seq2SeqTrainer):
         num_items_in_batch: Any = None,
     ) -> Any:
         """This batch's part of the step's mean loss for each target token."""
-        positions = inputs["positions"]
-        with self.head.only(positions):
+        with self.head.scoring(self.model, inputs["positions"], inputs["labels"], self.args.label_smoothing_factor):
             outputs = model(**{key: inputs[key] for key in inputs.keys() - {"labels", "positions"}}, use_cache=False)
-        classes = self.head.classes_of(inputs["labels"].flatten()[positions])
-        total = functional.cross_entropy(
-            outputs.logits.float(), classes, reduction="sum", label_smoothing=self.args.label_smoothing_factor
-        )
         # Processes average their gradients, and this makes that a sum.
-        loss = total * self.args.world_size / num_items_in_batch
+        loss = outputs.logits * self.args.world_size / num_items_in_batch
         return (loss, outputs) if return_outputs else loss
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
@@ -121,9 +127,11 @@ class GraftTrainer(Seq2SeqTrainer):
         # A sharded model needs every process in every forward pass, so there all of them translate the same rows.
         share = () if self.is_fsdp_enabled else (self.args.process_index, self.args.world_size)
         model.eval()
-        with self._cast_weights(frozen_only=False).swapped_in(), self.accelerator.autocast():
-            validated = self.validator(model, *share)
-        metrics = {f"eval_{name}": score for name, score in validated.scores.items()}
+        # Within one block, autocast casts each weight that trains only once.
+        with activity("Evaluating"), self._frozen_weights.swapped_in(), self.accelerator.autocast():
+            validated = self.validator.score_model(model, *share)
+        self.stopwatch.clock.lap("evaluation")
+        metrics = validated.scores
         self.log(metrics)
         self.on_samples(self.state.global_step, validated.samples)
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
@@ -146,9 +154,5 @@ class GraftTrainer(Seq2SeqTrainer):
 
     @cached_property
     def _frozen_weights(self) -> CastWeights:
-        return self._cast_weights(frozen_only=True)
-
-    def _cast_weights(self, *, frozen_only: bool) -> CastWeights:
         # FSDP casts weights as it gathers them.
-        dtype = torch.bfloat16 if self.args.bf16 and not self.is_fsdp_enabled else torch.float32
-        return CastWeights(self.model, dtype, frozen_only=frozen_only)
+        return CastWeights(self.model, torch.bfloat16 if self.args.bf16 and not self.is_fsdp_enabled else torch.float32)

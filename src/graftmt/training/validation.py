@@ -1,4 +1,4 @@
-"""Scores of the live model on a fixed sample of each validation set."""
+"""Scores on a fixed sample of each validation set."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 
 from graftmt.config import Config
 from graftmt.corpus.splits import TextPairs
-from graftmt.decoding.teacher_forcing import teacher_forced_loss
+from graftmt.decoding.evaluation import Scorer
 from graftmt.decoding.translator import Translator
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.metric import compute_scores
@@ -20,7 +20,7 @@ SHOWN_SAMPLES = 8
 @dataclass(frozen=True)
 class Validated:
     scores: dict[str, float]
-    """`bleu` and `loss` for the first set, `NAME_bleu` and `NAME_loss` for each further one, and so on."""
+    """`eval_bleu` and `eval_loss` for the first set, `eval_NAME_bleu` for each further one, and so on."""
     samples: list[dict[str, str]]
 
 
@@ -42,15 +42,18 @@ class Validator:
         self._tokenizers = tokenizers
         self._config = config
 
-    def __call__(self, model: PreTrainedModel, rank: int = 0, processes: int = 1) -> Validated:
-        """Each of `processes` takes its own rows, and all of them return the same result."""
+    def score_model(self, model: PreTrainedModel, rank: int = 0, processes: int = 1) -> Validated:
         limit = self._config.train.trainer_keys.get("per_device_eval_batch_size")
         translator = Translator.from_model(model, self._tokenizers, self._config.generate, batch_sentences=limit)
+        return self.score(Scorer(translator), rank, processes)
+
+    def score(self, scorer: Scorer, rank: int = 0, processes: int = 1) -> Validated:
+        """Each of `processes` takes its own rows, and all of them return the same result."""
         scores: dict[str, float] = {}
         samples: list[dict[str, str]] = []
         for name, pairs in self._sets.items():
             sources, references = pairs.sources[rank::processes], pairs.references[rank::processes]
-            share = (translator.translate(sources), *teacher_forced_loss(model, self._tokenizers, sources, references))
+            share = (scorer.translate(sources), *scorer.loss(sources, references))
             outputs, losses, tokens = zip(*(gather_object([share]) if processes > 1 else [share]), strict=True)
             translations = [outputs[row % processes][row // processes] for row in range(len(pairs.sources))]
 
@@ -58,7 +61,7 @@ class Validator:
                 translations, pairs.references, self._tokenizers.target_lang or "", self._config.train.metrics
             )
             found["loss"] = sum(losses) / max(sum(tokens), 1)
-            prefix = f"{name}_" if scores else ""
+            prefix = f"eval_{name}_" if scores else "eval_"
             scores |= {prefix + key: value for key, value in found.items() if not isinstance(value, str)}
             samples = samples or samples_to_show(pairs, translations)
         return Validated(scores, samples)

@@ -42,10 +42,9 @@ def cached_conversion(checkpoint: Path, variant: str, convert: Callable[[Path], 
 
 def _key(checkpoint: Path, variant: str) -> str:
     # Hashing the weights would take longer than loading them. Unlike mtime, ctime changes under `cp -p` too.
+    # A file goes by its inode, so that its folder may be renamed.
     files = sorted(file for pattern in _MODEL_FILES for file in checkpoint.glob(pattern))
-    stamps = [
-        (str(file.resolve()), (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files
-    ]
+    stamps = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files)]
     return digest(stamps, variant, version("graftmt"), ctranslate2.__version__)
 
 

@@ -10,7 +10,7 @@ import ctranslate2
 from graftmt.decoding.engine import Unsupported
 
 # CTranslate2's wheels open this library on first use, but do not hold it.
-_CUBLAS = "libcublas.so.12"
+_WHEEL_FOLDER, _CUBLAS = ("bin", "cublas64_12.dll") if sys.platform == "win32" else ("lib", "libcublas.so.12")
 
 
 def has_gpu() -> bool:
@@ -21,11 +21,9 @@ def load_cuda_libraries() -> None:
     """From the system, else from NVIDIA's wheel, whose folder the dynamic loader does not search."""
     if not has_gpu():
         raise Unsupported("CTranslate2 finds no CUDA device")
-    if sys.platform != "linux":
-        return
     wheels = find_spec("nvidia")
     folders = (wheels.submodule_search_locations or []) if wheels else []
-    for library in [_CUBLAS, *(str(Path(folder, "cublas", "lib", _CUBLAS)) for folder in folders)]:
+    for library in [_CUBLAS, *(str(Path(folder, "cublas", _WHEEL_FOLDER, _CUBLAS)) for folder in folders)]:
         try:
             ctypes.CDLL(library)
         except OSError:

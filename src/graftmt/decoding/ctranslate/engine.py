@@ -2,25 +2,22 @@
 
 import json
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import ctranslate2
 
 from graftmt.cores import usable_cores
-from graftmt.decoding.batches import length_sorted_batches
+from graftmt.decoding.batches import Batch, length_sorted_batches
 from graftmt.decoding.ctranslate.options import translation_options
-from graftmt.decoding.engine import EngineOptions, Hypothesis, Unsupported, end_ids
-from graftmt.decoding.runaways import Job, search_runaways_last
+from graftmt.decoding.engine import MAX_LOGITS, EngineOptions, Hypothesis, Unsupported, end_ids
 from graftmt.decoding.settings import Settings
+from graftmt.progress import advance
 
 # Source tokens times beams.
 _CPU_BATCH_TOKENS = 4096
 _GPU_BATCH_TOKENS = 32768
 # Each worker holds a batch's activations, and a stream's window has only so many batches.
 _MAX_WORKERS = 8
-# Finished sentences leave a batch here, so for long ones starting again costs more than it saves.
-_LEAST_SAVING = 4
 
 
 class CTranslate2Engine:
@@ -54,29 +51,46 @@ class CTranslate2Engine:
             raise Unsupported(f"CTranslate2 cannot run {folder} on {self.device}: {error}") from error
 
     def search(self, sources: Sequence[list[int]], count: int = 1, scored: bool = False) -> list[list[Hypothesis]]:
-        run = partial(self._run, sources, scored)
-        return search_runaways_last(sources, count, self.settings, self._batches, run, _LEAST_SAVING)
-
-    def _run(self, sources: Sequence[list[int]], scored: bool, jobs: list[Job]) -> dict[int, list[Hypothesis]]:
         forced = self.settings.get("forced_bos_token_id")
         pending: dict[int, ctranslate2.AsyncTranslationResult] = {}
-        for batch, count, limit in jobs:
+        for batch, cap in self._batches([len(source) for source in sources]):
             results = self._model.translate_batch(
                 [[self._source_tokens[token] for token in sources[index]] for index in batch],
                 None if forced is None else [[self._target_tokens[forced]]] * len(batch),
                 num_hypotheses=count,
                 return_scores=scored,
                 asynchronous=True,
-                **translation_options(self.settings | {"max_new_tokens": limit}, self._target_tokens),
+                **translation_options(self.settings | {"max_new_tokens": cap}, self._target_tokens),
             )
             pending.update(zip(batch, results, strict=True))
-        return {index: self._hypotheses(result.result()) for index, result in pending.items()}
+        found = {}
+        for index, result in pending.items():
+            found[index] = self._hypotheses(result.result())
+            advance(1)
+        return [found[index] for index in range(len(sources))]
 
-    def _batches(self, lengths: list[int]) -> list[list[int]]:
+    def loss(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> float:
+        results = self._model.score_batch(
+            [[self._source_tokens[token] for token in source] for source in sources],
+            # CTranslate2 adds the end token itself.
+            [[self._target_tokens[token] for token in ids[:-1]] for ids in labels],
+            max_batch_size=max(MAX_LOGITS // 4 // len(self._target_tokens), 1),
+            batch_type="tokens",
+            max_input_length=0,
+            asynchronous=True,
+        )
+        total = 0.0
+        for result in results:
+            total -= sum(result.result().log_probs)
+            advance(1)
+        return total
+
+    def _batches(self, lengths: list[int]) -> list[Batch]:
         default = _CPU_BATCH_TOKENS if self.device == "cpu" else _GPU_BATCH_TOKENS
         # A short input is still shared among all the workers.
         share = sum(lengths) // self._workers + max(lengths, default=0) if self._workers > 1 else default
-        return length_sorted_batches(lengths, self._batch_tokens or min(default // self.settings["num_beams"], share))
+        max_tokens = self._batch_tokens or min(default // self.settings["num_beams"], share)
+        return length_sorted_batches(lengths, self.settings, max_tokens)
 
     def _hypotheses(self, result: ctranslate2.TranslationResult) -> list[Hypothesis]:
         hypotheses = []

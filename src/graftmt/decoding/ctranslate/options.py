@@ -13,6 +13,7 @@ _HONOURED = {
     "forced_bos_token_id",
     "forced_eos_token_id",
     "length_penalty",
+    "max_length_ratio",
     "max_new_tokens",
     "num_beams",
     "num_return_sequences",

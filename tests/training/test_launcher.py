@@ -11,7 +11,7 @@ subprocess.run([sys.executable, "-c", sys.argv[-1]], env={**os.environ, "OMP_NUM
 """
 CHILD = """
 import os
-from graftmt.training.threads import undo_launcher_thread_limit
+from graftmt.training.launcher import undo_launcher_thread_limit
 undo_launcher_thread_limit()
 print(os.environ.get("OMP_NUM_THREADS"))
 """

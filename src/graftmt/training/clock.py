@@ -1,0 +1,33 @@
+"""The whole command's seconds, by what they were spent on."""
+
+import time
+from collections.abc import Mapping
+
+PARTS = ("start_up", "data", "model", "fit", "training", "evaluation", "saving", "scoring")
+
+
+class Clock:
+    """Every second since `started` (a `time.time`) belongs to one part, so the parts add up to the whole."""
+
+    def __init__(self, started: float | None = None) -> None:
+        self.parts: dict[str, float] = dict.fromkeys(PARTS, 0.0)
+        self._mark = time.perf_counter() - (time.time() - started if started else 0)
+
+    def lap(self, part: str) -> float:
+        """The time since the last lap went to this part. Returns that time."""
+        now = time.perf_counter()
+        seconds, self._mark = now - self._mark, now
+        self.parts[part] += seconds
+        return seconds
+
+    def add(self, earlier: Mapping[str, float]) -> None:
+        for part, seconds in earlier.items():
+            self.parts[part] += seconds
+
+    @property
+    def total(self) -> float:
+        return sum(self.parts.values()) + time.perf_counter() - self._mark
+
+    @property
+    def train_seconds(self) -> float:
+        return self.parts["fit"] + self.parts["training"]

@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import mean
 
 from matplotlib.figure import Figure
-from measuring import Bench, Result, print_table
+from measuring import EVERY_WEIGHT, OUR_ALLOCATOR, Bench, Result, print_table
 
 SEEDS = (42, 43)
 STOCK_EPOCHS = 3
@@ -25,21 +25,8 @@ STOCK_PROBES = {
     "batch-64": ["--batch-size=64", "--epochs=0.2"],
 }
 """Other settings, timed only."""
-OUR_ALLOCATOR = {
-    "THP_MEM_ALLOC_ENABLE": "1",
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**40),
-}
-"""What graftmt sets for itself. Stock is timed with it too."""
 FRACTIONS = (0.1, 0.15, 0.2, 0.3, 0.5)
-TICK_SECONDS = (10, 30, 100, 300, 1000)
-EVERY_WEIGHT = {
-    "model.encoder_layers": None,
-    "model.frozen_encoder_layers": 0,
-    "model.frozen_decoder_layers": 0,
-    "model.freeze_embeddings": False,
-    "train.restricted_softmax": False,
-}
+TICK_SECONDS = (30, 100, 300, 1000)
 MONOLINGUAL = ("newstest2014/test.en", "wmt22-de-en/ref-A.en")
 
 
@@ -142,7 +129,17 @@ def print_runs(headline: Headline) -> None:
         "Multi30k": headline.multi30k_runs,
     }
     runs |= {f"graftmt, {name}, seed {seed}": seeded[name][n] for name in seeded for n, seed in enumerate(SEEDS)}
-    headings = ["Run", "Seconds", "Pairs a second", "Peak GB", "Test BLEU", "jhe chrF", "jhe length", "Names kept"]
+    headings = [
+        "Run",
+        "Command",
+        "Training",
+        "Pairs a second",
+        "Peak GB",
+        "Test BLEU",
+        "jhe chrF",
+        "jhe length",
+        "Names kept",
+    ]
     print_table(headings, (_row(name, run) for name, run in runs.items()))
     probes = headline.stock_probes.items()
     print_table(["Stock, timed only", "Pairs a second"], ([name, run["pairs_per_second"]] for name, run in probes))
@@ -153,14 +150,14 @@ def _row(name: str, run: Result) -> list[object]:
     unseen: list[object] = ["", "", ""]
     if "jhe" in run:
         unseen = [run["jhe"]["chrf"], f"{run['jhe']['length_ratio']:.2f}", "{kept} of {of}".format(**run["names"])]
-    return [name, round(run["train_seconds"]), *speed, _bleu(run), *unseen]
+    return [name, round(run["command_seconds"]), round(run["train_seconds"]), *speed, _bleu(run), *unseen]
 
 
 def print_ratios(headline: Headline) -> None:
     stock, reached, ours = headline.stock, headline.short_runs[max(headline.short_runs)], headline.default_runs
     fastest = max(run["pairs_per_second"] for run in (headline.stock_runs | headline.stock_probes).values())
-    seconds = mean(run["train_seconds"] for run in reached)
-    sooner = stock["train_seconds"] / seconds if min(map(_bleu, reached)) >= _bleu(stock) else "not reached"
+    seconds = mean(run["command_seconds"] for run in reached)
+    sooner = stock["command_seconds"] / seconds if min(map(_bleu, reached)) >= _bleu(stock) else "not reached"
     speeds = {
         "defaults": mean(run["pairs_per_second"] for run in ours),
         "every weight": headline.every_weight["pairs_per_second"],
@@ -189,8 +186,8 @@ def plot(headline: Headline, path: Path) -> None:
     }
     for label, (runs, style) in series.items():
         if runs:
-            axes.plot([run["train_seconds"] for run in runs], [_bleu(run) for run in runs], style, label=label)
-    axes.set(xscale="log", ylim=(0, None), xlabel="Training seconds (each point is a whole run)")
+            axes.plot([run["command_seconds"] for run in runs], [_bleu(run) for run in runs], style, label=label)
+    axes.set(xscale="log", ylim=(0, None), xlabel="Seconds of the whole command (each point is a run)")
     axes.set(ylabel="Tatoeba Korean-English test BLEU")
     axes.set_xticks(TICK_SECONDS, labels=map(str, TICK_SECONDS))
     axes.xaxis.set_minor_formatter("")

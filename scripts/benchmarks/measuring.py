@@ -15,6 +15,20 @@ from typing import Any
 Result = dict[str, Any]
 SCRIPTS = Path(__file__).parent
 GRAFTMT = [sys.executable, "-m", "graftmt"]
+LAUNCH = [sys.executable, "-m", "accelerate.commands.launch", str(SCRIPTS.parents[1] / "train.py")]
+OUR_ALLOCATOR = {
+    "THP_MEM_ALLOC_ENABLE": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**40),
+}
+"""What graftmt sets for itself. Stock is timed with it too."""
+EVERY_WEIGHT = {
+    "model.encoder_layers": None,
+    "model.frozen_encoder_layers": 0,
+    "model.frozen_decoder_layers": 0,
+    "model.freeze_embeddings": False,
+    "train.restricted_softmax": False,
+}
 
 
 @dataclass(frozen=True)
@@ -30,19 +44,24 @@ class Bench:
         return json.loads(path.read_text())
 
     def baseline(self, name: str, python: str, script: str, *arguments: Any, **variables: str) -> Result:
-        command = [python, SCRIPTS / script, *arguments]
-        # Libraries may print notices before it.
-        return self.kept(name, lambda: json.loads(_output_of(*command, **variables).splitlines()[-1]))
-
-    def train(self, name: str, settings: dict[str, Any], config: str = "ko2en.yaml") -> Result:
-        """The run's results.json, with the command's seconds and peak memory."""
-        folder = self.work / name
-        settings = settings | {"train.output_dir": folder, "wandb.mode": "disabled"}
-        command = ["train", f"--config={config}", "--overwrite", *(f"--{k}={v}" for k, v in settings.items())]
 
         def measure() -> Result:
             start = time.perf_counter()
-            process = subprocess.Popen([*GRAFTMT, *command], stdout=sys.stderr)
+            # Libraries may print notices before it.
+            printed = _output_of(python, SCRIPTS / script, *arguments, **variables).splitlines()[-1]
+            return json.loads(printed) | {"command_seconds": time.perf_counter() - start}
+
+        return self.kept(name, measure)
+
+    def train(self, name: str, settings: dict[str, Any], config: str = "ko2en.yaml") -> Result:
+        """The run's results.json, with the command's seconds from launch to exit, and its peak memory."""
+        folder = self.work / name
+        settings = settings | {"train.output_dir": folder, "wandb.mode": "disabled"}
+        command = [f"--config={config}", "--overwrite", *(f"--{k}={v}" for k, v in settings.items())]
+
+        def measure() -> Result:
+            start = time.perf_counter()
+            process = subprocess.Popen([*LAUNCH, *command], stdout=sys.stderr)
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 raise subprocess.CalledProcessError(status, process.args)
@@ -53,9 +72,9 @@ class Bench:
 
         return self.kept(name, measure)
 
-    def evaluate(self, run: str, name: str, *files: Path) -> Result:
+    def evaluate(self, run: str, name: str, *files: Path, settings: Iterable[str] = ()) -> Result:
         output = [f"--output={self.work / f'{run}-{name}'}", "--overwrite", "--no-loss", "--json"]
-        command = [*GRAFTMT, "evaluate", self.work / run, *output, "--data", *files]
+        command = [*GRAFTMT, "evaluate", self.work / run, *output, *settings, "--data", *files]
         return self.kept(f"{run}-{name}", lambda: json.loads(_output_of(*command))[0])
 
     def names(self, run: str) -> Result:

@@ -47,6 +47,13 @@ def test_a_run_fills_its_budget_and_its_rate_decays_in_time(train_timed, run_fol
     assert rates[peak:] == sorted(rates[peak:], reverse=True) and 0 < rates[-1] < max(rates) / 10
 
 
+@pytest.mark.parametrize("speed", [150, 20_000])
+def test_revisions_neither_add_nor_lose_an_evaluation(train_timed, run_folder, speed):
+    assert train_timed(Ticking(1, slower_from=20), speed=speed, eval_steps=0.25, early_stopping_patience=100) == 0
+    steps = list(logged(run_folder, "eval_loss"))
+    assert len(steps) == 4 and steps[-1] == read(run_folder)["steps"]
+
+
 def test_a_resumed_run_follows_the_recorded_plan_at_any_speed(train_timed, run_folder, tmp_path):
     unbroken = tmp_path / "unbroken"
     assert train_timed(Ticking(1, slower_from=20), output_dir=unbroken, save_total_limit=100) == 0
@@ -71,7 +78,7 @@ def test_more_minutes_extend_a_finished_run_and_the_same_do_not(train_timed, run
 
 
 def test_a_budget_that_scoring_would_use_up_still_trains_and_says_so(train_timed, run_folder, capsys):
-    assert train_timed(Ticking(1), data__validation_pairs=500) == 0
+    assert train_timed(Ticking(1), data__validation_pairs=1000) == 0
     assert "so the command will take longer" in capsys.readouterr().err
     assert read(run_folder)["steps"] == 15
 

@@ -7,7 +7,7 @@ from graftmt.config import load_config
 from graftmt.errors import UserError
 from graftmt.training.arguments import checked_trainer_keys
 from graftmt.training.checkpointing import seconds_between_saves
-from graftmt.training.costs import scoring_cost
+from graftmt.training.costs import scoring_costs
 from graftmt.training.defaults import CorpusSize, resolve_defaults, size_of_run
 from graftmt.training.hardware import Hardware
 from graftmt.training.intervals import with_intervals
@@ -178,7 +178,7 @@ def test_evaluations_are_spaced_by_their_cost(resolve, steps, cost, interval):
 
 def test_translating_with_a_large_vocabulary_is_dearer_than_training_on_a_part_of_it():
     costs = [
-        scoring_cost(LAPTOP, rows, restricted_softmax=part) for rows in (50_000, 250_000) for part in (False, True)
+        scoring_costs(LAPTOP, rows, restricted_softmax=part)[0] for rows in (50_000, 250_000) for part in (False, True)
     ]
     assert costs[0] == costs[1] == costs[2] < costs[3] / 3
 

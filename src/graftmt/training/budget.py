@@ -46,22 +46,26 @@ class Pacer(TrainerCallback):
         self._first_step = state.global_step
         self._training_seconds[state.global_step] = self._clock.parts["training"]
         self._next_check = state.global_step + 2
-        self._follow(args, state)
+        state.max_steps = self._schedule.steps_at(state.global_step)
 
     def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         step = state.global_step
         if not (self._is_fixed or control.should_training_stop) and step >= self._next_check:
-            if steps := self._processes.from_main(partial(self._revised_steps, state)):
+            if steps := self._processes.from_main(partial(self._revised_steps, args, state)):
                 self._schedule.revisions.append([step, steps])
                 self._processes.from_main(self._record)
             self._next_check = step + min(step - self._first_step, math.ceil(self._schedule.steps / _CHECKS))
-        self._follow(args, state)
+        state.max_steps = self._schedule.steps_at(step)
+        # The Trainer would turn a share of the run into a number of steps, which each revision outdates.
+        if args.eval_strategy == "steps" and args.eval_steps < 1:
+            control.should_evaluate = self._passes_a_mark(step, args.eval_steps) and step >= args.eval_delay
+        if args.save_strategy == "steps" and 0 < args.save_steps < 1:
+            control.should_save = self._passes_a_mark(step, args.save_steps)
 
-    def _follow(self, args: Any, state: TrainerState) -> None:
-        state.max_steps = self._schedule.steps_at(state.global_step)
-        state.compute_steps(args, state.max_steps)
+    def _passes_a_mark(self, step: int, share: float) -> bool:
+        return self._schedule.marks_passed(step, share) > self._schedule.marks_passed(step - 1, share)
 
-    def _revised_steps(self, state: TrainerState) -> int | None:
+    def _revised_steps(self, args: Any, state: TrainerState) -> int | None:
         step, parts, seconds = state.global_step, self._clock.parts, self._training_seconds
         seconds[step] = parts["training"]
         is_early = seconds[step] - seconds[self._first_step] < _FIRST_MEASURE * self._budget
@@ -71,7 +75,7 @@ class Pacer(TrainerCallback):
         since = max(earlier for earlier in seconds if earlier <= (self._first_step + step) / 2)
         step_seconds = (seconds[step] - seconds[since]) / (step - since)
 
-        left = self._budget - self._clock.total - self._seconds_besides_steps(state, step_seconds)
+        left = self._budget - self._clock.total - self._seconds_besides_steps(args, state, step_seconds)
         if left < (least := _LEAST_TRAINING * self._budget - parts["training"]) and least > 0 and not self._has_warned:
             self._has_warned = True
             logger.warning(
@@ -82,18 +86,21 @@ class Pacer(TrainerCallback):
         is_close = abs(steps - state.max_steps) * step_seconds < _TOLERANCE * self._budget or steps == state.max_steps
         return None if is_close and self._is_measured else steps
 
-    def _seconds_besides_steps(self, state: TrainerState, step_seconds: float) -> float:
+    def _seconds_besides_steps(self, args: Any, state: TrainerState, step_seconds: float) -> float:
         """Still to be spent on evaluations, saves and the final scores."""
-        plan, parts = self._plan, self._clock.parts
+        scoring, parts = self._plan.scoring, self._clock.parts
         done = sum("eval_loss" in log for log in state.log_history)
-        if done and parts["evaluation"]:
-            token_seconds = parts["evaluation"] / done / plan.scoring.sample_tokens
-        else:
-            token_seconds = plan.scoring.cost * step_seconds / plan.batches.mean_tokens_per_update
-        intervals = {"steps": state.eval_steps, "epoch": plan.batches.updates_per_epoch, "no": state.max_steps}
-        interval = intervals[plan.config.train.trainer_keys["eval_strategy"]]
-        evaluations = (state.max_steps - 1) // interval - state.global_step // interval
-        scoring = token_seconds * (evaluations * plan.scoring.sample_tokens + plan.scoring.final_tokens)
+        evaluation = parts["evaluation"] / done if done and parts["evaluation"] else scoring.evaluation * step_seconds
         saving = parts["saving"] * (state.max_steps - state.global_step) / state.global_step
         # Converting the model for the final scores takes about as long as loading it did.
-        return scoring + saving + parts["model"]
+        return self._evaluations_left(args, state) * evaluation + saving + parts["model"] + scoring.final * step_seconds
+
+    def _evaluations_left(self, args: Any, state: TrainerState) -> int:
+        """Before the last step."""
+        if args.eval_strategy == "no":
+            return 0
+        step, last = state.global_step, state.max_steps - 1
+        interval = args.eval_steps if args.eval_strategy == "steps" else self._plan.batches.updates_per_epoch
+        if interval < 1:
+            return self._schedule.marks_passed(last, interval) - self._schedule.marks_passed(step, interval)
+        return int(last // interval - step // interval)

@@ -9,18 +9,23 @@ from graftmt.config.model import RANDOM
 from graftmt.model.assembly import config_of
 from graftmt.training.hardware import Hardware
 
-# Translating and scoring a token of a pair takes as long as training on this many. A GPU is idle for most of a search.
-_SCORING_COST = {"cpu": 8, "accelerator": 40}
+# Translating and scoring a token of a pair takes as long as training on this many: with the live model, and at the end
+# on CTranslate2. A GPU is idle for most of a search.
+_SCORING_COSTS = {"cpu": (13, 5), "accelerator": (40, 40)}
 # Training on a restricted softmax is spared the cost of a larger vocabulary, which translating still pays.
 _USUAL_VOCABULARY = 80_000
 # The share of a large matrix product's speed that a training step reaches.
-_EFFICIENCY = {"cpu": 1.0, "accelerator": 0.3}
+_EFFICIENCY = {"cpu": 0.7, "accelerator": 0.3}
 _PROBE_SIDE = {"cpu": 768, "accelerator": 4096}
 _PROBE_SECONDS = 0.1
 
 
-def scoring_cost(hardware: Hardware, vocabulary: int, *, restricted_softmax: bool) -> float:
-    return _SCORING_COST[_kind(hardware)] * (max(1, vocabulary / _USUAL_VOCABULARY) if restricted_softmax else 1)
+def scoring_costs(hardware: Hardware, vocabulary: int, *, restricted_softmax: bool) -> tuple[float, float]:
+    """Of a token in an evaluation, and of one in the final scores."""
+    dearer = max(1, vocabulary / _USUAL_VOCABULARY) if restricted_softmax else 1
+    live, final = _SCORING_COSTS[_kind(hardware)]
+    # The processes share an evaluation as they share training, but one of them gives the final scores.
+    return dearer * live, dearer * final * hardware.processes
 
 
 def estimate_speed(model: ModelConfig, vocabulary: int, hardware: Hardware) -> float:

@@ -13,7 +13,7 @@ from graftmt.tokenization.monolingual import load_monolingual
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.batching import Batches
-from graftmt.training.costs import scoring_cost
+from graftmt.training.costs import scoring_costs
 from graftmt.training.defaults import CorpusSize, is_new_translator, resolve_defaults, size_of_run
 from graftmt.training.generation import with_ban_on_loops, with_length_cap
 from graftmt.training.hardware import Hardware
@@ -29,12 +29,10 @@ _MEASURED_PAIRS = 200
 
 
 class Scoring(NamedTuple):
-    sample_tokens: float
-    """In one evaluation."""
-    final_tokens: float
-    """In the sets that are scored at the end."""
-    cost: float
-    """Of each of those tokens, in training tokens."""
+    """Estimated costs, in steps."""
+
+    evaluation: float
+    final: float
 
 
 @dataclass(frozen=True)
@@ -99,12 +97,15 @@ def plan_run(
     )
     steps = keys["max_steps"] if keys.get("max_steps", -1) > 0 else math.ceil(size.epochs * batches.updates_per_epoch)
     lengths = {name: _tokens_per_pair(pairs, tokenizers) for name, pairs in scored_sets(config, corpus).items()}
-    scoring = Scoring(
-        sum(lengths[name] * min(len(pairs), train.eval_samples) for name, pairs in corpus.validation.items()),
-        sum(lengths[name] * len(pairs) for name, pairs in scored_sets(config, corpus).items()),
-        scoring_cost(hardware, tokenizers.target_side.size, restricted_softmax=bool(train.restricted_softmax)),
+    sample = sum(lengths[name] * min(len(pairs), train.eval_samples) for name, pairs in corpus.validation.items())
+    everything = sum(lengths[name] * len(pairs) for name, pairs in scored_sets(config, corpus).items())
+    live, final = scoring_costs(
+        hardware, tokenizers.target_side.size, restricted_softmax=bool(train.restricted_softmax)
     )
-    config = with_intervals(config, steps, scoring.sample_tokens * scoring.cost / batches.mean_tokens_per_update)
+    scoring = Scoring(
+        sample * live / batches.mean_tokens_per_update, everything * final / batches.mean_tokens_per_update
+    )
+    config = with_intervals(config, steps, scoring.evaluation)
     return Plan(config, batches, steps, scoring, speed)
 
 

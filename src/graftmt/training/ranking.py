@@ -11,6 +11,8 @@ from graftmt.training.arguments import best_metric, greater_is_better
 
 # BLEU can stay under this for a while, as the loss falls, and a lucky word or two says nothing.
 CHANCE_BLEU = 1.0
+# On a sample, two models of one quality differ by about this much.
+BLEU_NOISE = 1.0
 
 
 class Ranking:
@@ -24,6 +26,14 @@ class Ranking:
             logs, key=lambda step: (sign * max(logs[step][key], floor), logs[step]["eval_loss"])
         )
         """Best first."""
+        if key == "eval_bleu" and sign < 0 and logs:
+            # A later model with a lower loss is the better, unless its BLEU is clearly behind.
+            highest = logs[self.steps[0]]
+            rivals = [
+                step for step in logs if step >= highest["step"] and self.scores[step] > highest[key] - BLEU_NOISE
+            ]
+            best = min(rivals, key=lambda step: logs[step]["eval_loss"])
+            self.steps = [best, *(step for step in self.steps if step != best)]
         self._patience = train.early_stopping_patience
         # A sample's score is noisy, and much of its gain comes only as the rate decays. A falling loss is progress too.
         lowest_loss = [] if key == "eval_loss" else sorted(logs, key=lambda step: logs[step]["eval_loss"])

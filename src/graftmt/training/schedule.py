@@ -26,6 +26,10 @@ class Schedule:
                 position += (length - position) * (min(until, step) - made_at) / (steps - made_at)
         return position
 
+    def marks_passed(self, step: int, share: float) -> int:
+        """How many times that share of the run is over. No revision moves a mark that has been passed."""
+        return int(self.position(step) / self.revisions[0][1] / share + 1e-9)
+
     def stretch(self, scheduler: LRScheduler) -> None:
         """Makes a scheduler for the first plan follow every revision. One that goes by scores needs nothing."""
         if rates := getattr(scheduler, "lr_lambdas", None):

@@ -42,6 +42,8 @@ class CTranslate2Engine:
                 device=kind,
                 device_index=int(index or 0),
                 inter_threads=self._workers,
+                # With a bounded queue, the results of the first batches would be read only after the last is sent.
+                max_queued_batches=-1,
                 intra_threads=cores // self._workers,
             )
             if kind != "cpu":

@@ -104,7 +104,7 @@ def _as_declared(key: str, value: Any) -> Any:
 
 
 def training_arguments(train: TrainConfig, hardware: Hardware) -> Seq2SeqTrainingArguments:
-    """`train` has no `auto` left."""
+    """`train` has its defaults resolved."""
     given = checked_trainer_keys(train)
     others = given.pop("report_to", None) or []
     # Checkpointing deletes older checkpoints, once a new one is whole, and always saves the best and the last.

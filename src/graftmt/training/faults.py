@@ -54,7 +54,7 @@ class DivergenceCheck(TrainerCallback):
 
 @contextmanager
 def faults_explained(folder: RunFolder, train: TrainConfig) -> Iterator[None]:
-    """`train` has no `auto` left."""
+    """`train` has its defaults resolved."""
     try:
         yield
     except UserError:

@@ -56,4 +56,12 @@ class TrainConfig(Section):
     @property
     def trainer_keys(self) -> dict[str, Any]:
         """The settings that only `Seq2SeqTrainingArguments` knows."""
-        return dict(self.model_extra or {})
+        given = self.model_extra or {}
+        # YAML reads `eval_strategy: no` as false.
+        return {key: "no" if value is False and key.endswith("_strategy") else value for key, value in given.items()}
+
+    @property
+    def step_limit(self) -> int | None:
+        """`max_steps`, unless it is unset or the Trainer's -1."""
+        steps = int(self.trainer_keys.get("max_steps", -1))
+        return steps if steps > 0 else None

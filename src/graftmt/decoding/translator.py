@@ -98,12 +98,7 @@ class Translator:
 
     def loss(self, sources: Sequence[str], references: Sequence[str]) -> tuple[float, int]:
         """The summed loss and the number of target tokens. Text past the length limits is left out."""
-        tokenizers = self.tokenizers
-        encoded = zip(
-            map(tokenizers.truncate_source, tokenizers.encode_sources(list(map(normalize, sources)))),
-            map(tokenizers.truncate_target, tokenizers.encode_targets(list(map(normalize, references)))),
-            strict=True,
-        )
+        encoded = self.tokenizers.truncated_pairs(list(map(normalize, sources)), list(map(normalize, references)))
         # A blank source has no tokens under some tokenizers, and so nothing to attend to.
         if not (pairs := [(source, labels) for source, labels in encoded if source]):
             return 0.0, 0

@@ -86,6 +86,10 @@ class Tokenizers:
     def truncate_target(self, ids: list[int]) -> list[int]:
         return ids if len(ids) <= self.max_target_tokens else [*ids[: self.max_target_tokens - 1], self.eos_id]
 
+    def truncated_pairs(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[list[int], list[int]]]:
+        encoded = zip(self.encode_sources(sources), self.encode_targets(targets), strict=True)
+        return [(self.truncate_source(source), self.truncate_target(labels)) for source, labels in encoded]
+
     def decode(self, batch: Sequence[Sequence[int]]) -> list[str]:
         """Target ids to text, dropping control tokens only."""
         return self.target_side.decode(batch)

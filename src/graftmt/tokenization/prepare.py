@@ -56,6 +56,10 @@ class PreparedCorpus:
     weights: list[float]
     folder: Path
 
+    @property
+    def held_out(self) -> dict[str, TextPairs]:
+        return {**self.validation, **({"test": self.test} if self.test else {})}
+
     def save_to_run(self, folder: Path | str) -> None:
         """Copy the dropped rows and the held-out sets, so that a run outlives the cache."""
         sets = (split_path(self.folder, name) for name in saved_splits(self.folder))

@@ -88,7 +88,7 @@ def checked_trainer_keys(train: TrainConfig) -> dict[str, Any]:
                 checked[key] = _as_declared(key, value)
             except ValidationError as error:
                 faults.append(f"train.{key} is {value!r}. {error.errors()[0]['msg']}.")
-    if train.minutes and checked.get("max_steps", -1) > 0:
+    if train.minutes and "max_steps" in checked and train.step_limit:
         faults.append("train.minutes and train.max_steps both set the run's length. Keep one.")
     if faults:
         raise UserError("\n".join(faults))
@@ -98,8 +98,6 @@ def checked_trainer_keys(train: TrainConfig) -> dict[str, Any]:
 def _as_declared(key: str, value: Any) -> Any:
     if isinstance(value, bool) and key in ("fsdp", "include_num_input_tokens_seen"):
         return value
-    if value is False and key.endswith("_strategy"):
-        return "no"
     return TypeAdapter(_FIELD_TYPES[key], config=ConfigDict(arbitrary_types_allowed=True)).validate_python(value)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graftmt.config import Config, ModelConfig
+from graftmt.config import Config, ModelConfig, TrainConfig
 from graftmt.config.model import RANDOM
 from graftmt.config.section import SectionT
 from graftmt.corpus.sources import STARTER
@@ -59,14 +59,18 @@ def size_of_run(config: Config, corpus: CorpusSize, hardware: Hardware, budget_t
         return RunSize(corpus, budget_tokens / corpus.tokens)
     epochs = _epochs(config, corpus.pairs, hardware) if train.num_train_epochs == "auto" else train.num_train_epochs
     size = RunSize(corpus, epochs)
-    if (steps := train.trainer_keys.get("max_steps", -1)) > 0:
-        given = given_step_tokens(train, corpus.tokens_per_pair, hardware.processes)
+    if steps := train.step_limit:
         # The step's size follows the run's, and the run's follows the step's. From the least of both, they soon agree.
         size = RunSize(corpus, 1 / corpus.tokens)
         for _ in range(30):
-            tokens = given or step_tokens(size.counted_tokens, corpus.tokens_per_pair, hardware)
-            size = RunSize(corpus, steps * tokens / corpus.tokens)
+            size = RunSize(corpus, steps * _tokens_per_step(train, size, hardware) / corpus.tokens)
     return size
+
+
+def _tokens_per_step(train: TrainConfig, size: RunSize, hardware: Hardware) -> float:
+    tokens_per_pair = size.corpus.tokens_per_pair
+    given = given_step_tokens(train, tokens_per_pair, hardware.processes)
+    return given or step_tokens(size.counted_tokens, tokens_per_pair, hardware)
 
 
 def is_new_translator(config: Config, size: RunSize) -> bool:
@@ -78,10 +82,7 @@ def resolve_defaults(config: Config, size: RunSize, hardware: Hardware) -> Confi
     """`config` with values for the `auto` settings of `model` and `train`."""
     model, train, data = config.model, config.train, config.data
     _check_idle_settings(config)
-    tokens_per_pair = size.corpus.tokens_per_pair
-    step = given_step_tokens(train, tokens_per_pair, hardware.processes) or step_tokens(
-        size.counted_tokens, tokens_per_pair, hardware
-    )
+    step = _tokens_per_step(train, size, hardware)
     rate_gain = 1.0 if model.checkpoint else min(max(step / BASE_STEP_TOKENS, 1), MAX_RATE_GAIN)
     is_brief = size.epochs * size.corpus.pairs < BRIEF_RUN_PAIRS
     # A brief run needs real pairs first. Joined ones teach a model to go on, and it barely learns to stop.

@@ -17,8 +17,6 @@ def with_intervals(config: Config, steps: int, evaluation_steps: float) -> Confi
     The cost is estimated and not timed, so that a seed always gives the same evaluations and the same best model.
     """
     given = config.train.trainer_keys
-    if given.get("eval_strategy") is False:
-        given["eval_strategy"] = "no"
     if not evaluation_steps and given.get("eval_strategy") in ("steps", "epoch"):
         raise UserError("train.eval_strategy needs a validation set. Remove it, or raise data.validation_pairs.")
     # The one at the last step is free, being a part of the final scores.

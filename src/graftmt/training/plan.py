@@ -54,7 +54,7 @@ class Plan:
 
 
 def scored_sets(config: Config, corpus: PreparedCorpus) -> dict[str, TextPairs]:
-    return {**corpus.validation, **({"test": corpus.test} if corpus.test and config.train.score_test else {})}
+    return corpus.held_out if config.train.score_test else corpus.validation
 
 
 def plan_run(
@@ -67,7 +67,7 @@ def plan_run(
     is_resumed: bool = False,
 ) -> Plan:
     """`train.minutes` needs `speed`, in tokens a second. A resumed run brings its own settings in `config`."""
-    held_out = [*corpus.validation.values(), *([corpus.test] if corpus.test else [])]
+    held_out = list(corpus.held_out.values())
     monolingual = load_monolingual(config.data, tokenizers, held_out)
     budget_tokens = TRAINING_SHARE * 60 * config.train.minutes * speed if config.train.minutes and speed else None
     size = size_of_run(config, _size_of(corpus), hardware, budget_tokens)
@@ -95,7 +95,7 @@ def plan_run(
         hardware.rank,
         hardware.processes,
     )
-    steps = keys["max_steps"] if keys.get("max_steps", -1) > 0 else math.ceil(size.epochs * batches.updates_per_epoch)
+    steps = train.step_limit or math.ceil(size.epochs * batches.updates_per_epoch)
     lengths = {name: _tokens_per_pair(pairs, tokenizers) for name, pairs in scored_sets(config, corpus).items()}
     sample = sum(lengths[name] * min(len(pairs), train.eval_samples) for name, pairs in corpus.validation.items())
     everything = sum(lengths[name] * len(pairs) for name, pairs in scored_sets(config, corpus).items())
@@ -118,9 +118,8 @@ def _size_of(corpus: PreparedCorpus) -> CorpusSize:
 
 def _tokens_per_pair(pairs: TextPairs, tokenizers: Tokenizers) -> float:
     sample = sample_of(pairs, _MEASURED_PAIRS)
-    sources = map(tokenizers.truncate_source, tokenizers.encode_sources(sample.sources))
-    targets = map(tokenizers.truncate_target, tokenizers.encode_targets(sample.references))
-    return sum(map(len, [*sources, *targets])) / max(len(sample), 1)
+    encoded = tokenizers.truncated_pairs(sample.sources, sample.references)
+    return sum(len(source) + len(labels) for source, labels in encoded) / max(len(sample), 1)
 
 
 def describe(plan: Plan, hardware: Hardware) -> str:

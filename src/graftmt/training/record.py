@@ -98,7 +98,6 @@ class Record:
 
 def describe_run(run_id: str, asked: Config, plan: Plan, corpus: PreparedCorpus, hardware: Hardware) -> Record:
     given, settings, size = _dotted(asked), _dotted(plan.config), plan.batches.size
-    held_out = {**corpus.validation, **({"test": corpus.test} if corpus.test else {})}
     return Record(
         run_id=run_id,
         settings=settings,
@@ -111,9 +110,9 @@ def describe_run(run_id: str, asked: Config, plan: Plan, corpus: PreparedCorpus,
             "pairs": corpus.fingerprint,
             "mixture": plan.batches.mixture.fingerprint,
             "weights": corpus.weights,
-            "sizes": {"train": len(corpus.train)} | {name: len(pairs) for name, pairs in held_out.items()},
+            "sizes": {"train": len(corpus.train)} | {name: len(pairs) for name, pairs in corpus.held_out.items()},
         },
-        sets=list(held_out),
+        sets=list(corpus.held_out),
         step_size=f"{size.tokens:,} tokens" if size.tokens else f"{size.sentences:,} sentences",
         sharded=hardware.sharded,
         speed=plan.speed,

@@ -18,6 +18,7 @@ from graftmt.training.folder import FINAL, RECORD, RESULTS, STATE, RunFolder
 from graftmt.training.plan import Plan
 from graftmt.training.ranking import Ranking, step_of
 from graftmt.training.record import Record
+from graftmt.training.schedule import Schedule
 from graftmt.training.stopwatch import seconds_until
 
 logger = logging.getLogger(__name__)
@@ -65,16 +66,10 @@ def find_start(folder: RunFolder, earlier: Record | None, now: Record, plan: Pla
     if minutes := plan.config.train.minutes:
         same = minutes == earlier.settings.get("train.minutes")
         record = replace(record, schedule=earlier.schedule if same else _schedule_for(minutes, state))
-    steps = record.schedule[-1][1] if minutes else plan.steps
+    steps = Schedule(record.schedule).steps if minutes else plan.steps
     has_steps_left = state.global_step < steps and not ranking.out_of_patience
     if finished and (now.has_length_of(earlier) or not has_steps_left):
-        length = (
-            "minutes"
-            if minutes
-            else "max_steps"
-            if "max_steps" in plan.config.train.trainer_keys
-            else "num_train_epochs"
-        )
+        length = "minutes" if minutes else "max_steps" if plan.config.train.step_limit else "num_train_epochs"
         fix = "early_stopping_patience" if state.global_step < steps else length
         logger.info(
             "%s is finished. To train it further, raise train.%s. To start again, pass --overwrite.", folder.path, fix

@@ -73,7 +73,7 @@ def plan_run(
     size = size_of_run(config, _size_of(corpus), hardware, budget_tokens)
     config = with_length_cap(resolve_defaults(config, size, hardware), corpus.train)
     if is_new_translator(config, size) and not is_resumed:
-        config = with_ban_on_loops(config, corpus.train)
+        config = with_ban_on_loops(config, corpus.train, size.length)
     # Default limits may have been lowered to the model's, or inherited from an earlier run.
     limits = {key: getattr(tokenizers, key) for key in ("max_source_tokens", "max_target_tokens", "overlong")}
     config = config.with_settings("data", limits)

@@ -1,8 +1,6 @@
 import pytest
 
-from tests.support.reading import PAIRS, read, read_all, refusal, save
-
-GERMAN = [("Ein Hund läuft.", "A dog runs."), ("Zwei Kinder spielen.", "Two children play.")]
+from tests.support.reading import GERMAN, PAIRS, read, read_all, refusal, save
 
 
 @pytest.fixture
@@ -60,6 +58,10 @@ def test_single_row(table):
         ("id|en|Indonesian", "{n}|{1}|{0}", "id-en"),
         ("highlights|article|id", "{1}|{0}|ab{n}", "en-en"),
         ("en|xx", "{1}|{0}", "xx-en"),
+        ("text|translation", "{0}|{1}", "de-en"),
+        ("id|review|translation", "{n}|{0}|{1}", "de-en"),
+        ("de|en|review", "{0}|Well, {1}|{1}", "de-en"),
+        ("de|review|en", "Nun, {0}|{0}|{1}", "de-en"),
     ],
 )
 def test_header_decides_where_the_script_cannot(table, header, template, languages):
@@ -79,7 +81,54 @@ def test_one_script_and_no_header_is_refused_with_the_setting(table):
     assert read(path, "de-en", columns=[2, 3]) == GERMAN
 
 
-@pytest.mark.parametrize("header", ["", "ko|en1|en2", "ko|en|English"])
+@pytest.mark.parametrize(
+    ("header", "template"),
+    [
+        ("ko|en|en_edited", "{0}|Not yet, {n}.|{1}"),
+        ("ko|en_final|en_reviewed|en_draft", "{0}|{1}|Not yet, {n}.|Nor this, {n}."),
+        ("국문|영문초벌|영문감수|검수 의견", "{0}|Not yet, {n}.|{1}|Reads well now, {n}."),
+        ("원문|번역문|Post-edit|Reviewer", "{0}|Well, {1}|{1}|Team A"),
+        ("원문|원문 수정|DeepL|번역", "음, {0}|{0}|Well, {1}|{1}"),
+        ("ko|en|review", "{0}|{1}|OK"),
+        ("ko|en|review", "{0}|{1}|{1}"),
+        ("ko|en|context", "{0}|{1}|Spoken at a counter, {n}."),
+    ],
+)
+def test_the_latest_version_of_a_side_is_taken(table, header, template):
+    assert read(table(header, template)) == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("header", "template"),
+    [
+        ("Korean|English|Team B", "{0}|{1}|Well, {1}"),
+        ("원문|1차수정|2차수정", "{0}|{1}|Well, {1}"),
+        ("ko|en|review", "{0}|{1}|Too formal for item {n}."),
+    ],
+)
+def test_versions_that_no_header_ranks_are_refused(table, header, template):
+    assert "columns 2 and 3 could each be the target" in refusal(table(header, template))
+
+
+def test_a_rank_does_not_say_which_side_a_column_is(table):
+    assert "could each be the source" in refusal(table("id|draft|final", "{n}|{0}|{1}", GERMAN), "de-en")
+
+
+def test_a_review_of_some_rows_is_refused(tmp_path):
+    path = save(tmp_path / "a.csv", "ko,en,en_reviewed\n물 주세요.,Give water.,Water please.\n안녕.,Hello.,\n")
+    assert "columns 2 and 3 could each be the target" in refusal(path)
+
+
+def test_a_column_in_the_other_chinese_script_is_not_taken(table):
+    assert "no column holds the target" in refusal(table("en|zh-TW", "{1}|請給我水{n}。"), "en-zh-CN")
+
+
+def test_a_term_list_keeps_its_roles_beside_example_sentences(table):
+    terms = [("물", "water"), ("내일", "tomorrow")]
+    assert read(table("source|target|example", "{0}|{1}|이렇게 {n}번 씁니다.", terms)) == terms
+
+
+@pytest.mark.parametrize("header", ["", "ko|en1|en2", "ko|en|English", "ko|en|en2"])
 def test_two_columns_for_one_side_are_refused(table, header):
     assert "columns 2 and 3 could each be the target" in refusal(table(header, "{0}|{1}|Put another way, {n}."))
 

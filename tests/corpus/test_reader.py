@@ -14,7 +14,18 @@ from graftmt.corpus.reader import (
     weighted_corpora,
 )
 from graftmt.errors import UserError
-from tests.support.reading import EXPECTED, INPUTS, PAIRS, data_config, read, refusal, save, save_pairs, save_sides
+from tests.support.reading import (
+    EXPECTED,
+    INPUTS,
+    PAIRS,
+    data_config,
+    read,
+    refusal,
+    save,
+    save_pairs,
+    save_sides,
+    suggested,
+)
 
 TABLES = sorted(path.name for path in INPUTS.iterdir() if not path.name.startswith(("lone-cr", "refuse", ".")))
 SPLITS = {name: [(f"Ein Satz für {name}.", f"A {name} sentence.")] for name in ("train", "validation", "test")}
@@ -232,3 +243,23 @@ def test_hub_id_that_cannot_be_loaded():
 def test_real_corpora(shared, folder, languages, counts):
     splits = read_splits(data_config(languages, train=str(shared / "data" / folder)))
     assert {name: len(pairs) for name, pairs in splits.items()} == counts
+
+
+@pytest.mark.parametrize("corpus", ["[val.de, val.en]", "val", ".", "{source: val.de, target: val.en}"])
+def test_files_in_other_languages_point_to_the_setting(tmp_path, corpus):
+    save_sides(tmp_path / "val.de", tmp_path / "val.en", SPLITS["train"])
+
+    def pairs(*flags):
+        data = load_config("ko2en.yaml", [f"--data.train={corpus}", *flags]).data
+        return [pair[:2] for pair in read_pairs(data.train, data, "validation")]
+
+    with pytest.raises(UserError, match=r"val\.de and val\.en are not ko and en") as error:
+        pairs()
+    assert pairs(*suggested(str(error.value))) == SPLITS["train"]
+
+
+def test_what_opus_ships_beside_its_sides_is_skipped(tmp_path):
+    save_sides(tmp_path / "Demo.en-ko.ko", tmp_path / "Demo.en-ko.en")
+    for suffix in ("ids", "scores"):
+        save(tmp_path / f"Demo.en-ko.{suffix}", "1\t1\n2\t2\n")
+    assert read(".") == read("Demo.*") == read("Demo.en-ko") == PAIRS

@@ -26,7 +26,7 @@ class Pipe(io.RawIOBase):
 def piped(content, size=2**16, encoding=None):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(Pipe(content, size))))
-        return [line.rstrip("\r") for window in input_windows(None, encoding) for line in window]
+        return [line for window in input_windows(None, encoding) for line in window]
 
 
 @settings(derandomize=True, deadline=None)
@@ -51,3 +51,17 @@ def test_bad_bytes_and_endless_lines_are_refused_by_line():
 def test_a_file_comes_in_bounded_windows(tmp_path):
     (tmp_path / "input").write_text("line\n" * (2 * WINDOW_LINES + 1))
     assert [len(window) for window in input_windows(tmp_path / "input")] == [WINDOW_LINES, WINDOW_LINES, 1]
+
+
+@pytest.mark.parametrize("content", ["가\r\n나\r\n\x1a", "가\r나\r", "가 and a\0NUL\n\ufeff나"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_pipe_and_a_file_give_the_same_lines(tmp_path, content, encoding):
+    (tmp_path / "input").write_bytes(content.encode(encoding))
+    assert [piped(content.encode(encoding))] == list(input_windows(tmp_path / "input"))
+
+
+def test_a_pipe_may_begin_with_ascii_or_with_a_damaged_byte():
+    lines = ["Plain ASCII says nothing.", "나는 오늘 학교에 갑니다."]
+    assert piped("\n".join(lines).encode("cp949"), size=3) == lines
+    with pytest.raises(UserError, match="line 1: this is not utf-8"):
+        piped(b"\xff" + "\n".join(lines).encode())

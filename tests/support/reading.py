@@ -1,6 +1,7 @@
 """Reading corpora in tests."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,15 @@ INPUTS = Path(__file__).parents[1] / "corpus" / "inputs"
 """One model-written corpus, saved in the ways that people save it."""
 EXPECTED = [tuple(json.loads(line).values()) for line in (INPUTS / "expected.jsonl").read_bytes().splitlines()]
 PAIRS = [("물 좀 주세요.", "Water, please."), ("내일 만나요.", "See you tomorrow.")]
+GERMAN = [("Ein Hund läuft.", "A dog runs."), ("Zwei Kinder spielen.", "Two children play.")]
+CASES = INPUTS.with_name("cases")
+"""Model-written files that are easy to misread. Most hold the pairs of `FOUR`."""
+FOUR = [
+    ("창문을 조금만 열어 주세요.", "Please open the window a little."),
+    ("어제 산 우산을 잃어버렸어요.", "I lost the umbrella I bought yesterday."),
+    ("회의는 세 시에 시작합니다.", "The meeting starts at three."),
+    ("동생이 강아지를 키워요.", "My brother has a puppy."),
+]
 
 
 def data_config(languages="ko-en", **settings):
@@ -34,6 +44,11 @@ def refusal(corpus, languages="ko-en", **settings):
     with pytest.raises(UserError) as error:
         read(corpus, languages, **settings)
     return str(error.value)
+
+
+def suggested(message):
+    """The settings that a message suggests, as a shell would pass them."""
+    return [flag.replace('"', "") for flag in re.findall(r'--data\.\w+=(?:"[^"]*"|[\w-]+)', message)]
 
 
 def save(path, text, encoding="utf-8"):

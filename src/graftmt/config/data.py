@@ -118,7 +118,7 @@ class DataConfig(Section):
     columns: Columns | None = None
     """The source's and the target's column, by name or by number from 1. By default, found in each file."""
     encoding: Encoding | None = None
-    """The encoding of text files. By default, detected in each file."""
+    """The encoding of text files that are not Unicode. Korean, Japanese and Chinese ones are found without it."""
     max_source_tokens: PositiveInt = 256
     """The longest source, in tokens."""
     max_target_tokens: PositiveInt = 256

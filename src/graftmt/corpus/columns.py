@@ -1,81 +1,31 @@
 """Which columns hold the two sides: by the settings, else by the header, else by the script of the text."""
 
 import logging
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import dropwhile
 
-from graftmt.corpus.formats.rows import Row
+from graftmt.corpus.column import Column
 from graftmt.corpus.headers import (
-    is_known_label,
-    is_label,
     is_metadata,
     language_match,
     names_a_language,
     role_of,
+    stage_of,
 )
 from graftmt.corpus.text import normalize
 from graftmt.errors import UserError
-from graftmt.languages import SIDES, can_be_written_in, language_code, main_script
+from graftmt.languages import SIDES, can_be_written_in, language_code
 
 logger = logging.getLogger(__name__)
 
 BOTH_SIDES = "`FILE FILE` to a command, or `{source: FILE, target: FILE}` in a config"
-MAX_COLUMNS = 16_384
-_TITLE_ROWS = 20
 _SHOWN_COLUMNS = 20
-_NOT_A_SENTENCE = re.compile(
-    r"""[\W\d_]*                                      # numbers and numeric dates
-    | (?=[!-~]*\d)[!-~]*[a-z\d]                       # ids
-    | (?:https?://|www\.)\S+ | [^\s@]+@\S+
-    | (?:[\W\d]|[tz년월일]|[ap]m|오[전후]|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+)*+(?<=[\dzm일])
-    | true | false
-    | .*(?:\bcc[- ]?(?:by|0)\b|creative\ commons|public\ domain|attribution:|©|all\ rights\ reserved).*
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
+_SAME_SENTENCES = 0.2
+"""The likeness above which two columns are versions of one text. Unrelated sentences have under half of it."""
 
 
 class NoSentenceColumn(UserError):
     """Nothing fits a side. Unlike an ambiguous table, this may be a workbook's cover sheet."""
-
-
-@dataclass(frozen=True)
-class Column:
-    index: int
-    name: str
-    cells: list[str]
-    """Its first cells that have text."""
-
-    @cached_property
-    def script(self) -> str | None:
-        return main_script(self.cells)
-
-    @cached_property
-    def holds_sentences(self) -> bool:
-        others = sum(bool(_NOT_A_SENTENCE.fullmatch(cell[:500])) for cell in self.cells)
-        return not is_metadata(self.name) and 2 * others < len(self.cells)
-
-    @property
-    def holds_numbers(self) -> bool:
-        return bool(self.cells) and all(map(str.isdecimal, self.cells))
-
-    @property
-    def holds_categories(self) -> bool:
-        return 2 * len(set(self.cells)) <= len(self.cells) and all(map(is_label, self.cells))
-
-
-@dataclass(frozen=True)
-class Layout:
-    source: int
-    target: int
-    group: int | None
-    header: list[str]
-    """Empty if there is none."""
-    body: list[Row]
-    """The rows of the head that follow the titles and the header."""
 
 
 @dataclass(frozen=True)
@@ -88,83 +38,8 @@ class Wanted:
     group: int | str | None = None
 
 
-def find_layout(name: str, head: list[Row], header: list[str] | None, wanted: Wanted) -> Layout:
-    """`head` is a table's first rows that have text."""
-    for line, cells in head:
-        if len(cells) > MAX_COLUMNS:
-            raise UserError(f"{name}, line {line}: over the limit of {MAX_COLUMNS:,} columns. Keep one pair a row.")
-    body = head
-    if header is None:
-        header, body = _split_header(name, head, wanted)
-    columns = _columns(header, body)
-    chooser = _Chooser(name, columns, wanted, len(body))
-    source, target = chooser.sides() if body else (columns[0], columns[-1])
-    group = chooser.given("data.split_by", wanted.group).index if body and wanted.group else None
-    return Layout(source.index, target.index, group, header, body)
-
-
-def _columns(header: list[str], body: list[Row]) -> list[Column]:
-    width = max([len(header), *(len(cells) for _, cells in body)])
-    cells_by_column: list[list[str]] = [[] for _ in range(width)]
-    for _, cells in body:
-        for found, cell in zip(cells_by_column, cells, strict=False):
-            if cell := normalize(cell):
-                found.append(cell)
-    names = [*map(normalize, header), *[""] * (width - len(header))]
-    return [Column(index, names[index], cells) for index, cells in enumerate(cells_by_column)]
-
-
-def _split_header(name: str, head: list[Row], wanted: Wanted) -> tuple[list[str], list[Row]]:
-    """The header, if there is one, and the rows under it. Rows above it are titles."""
-    for position, (_, cells) in enumerate(head[:_TITLE_ROWS]):
-        if _names_both_sides([normalize(cell) for cell in cells], wanted):
-            body = head[position + 1 :]
-            # R writes no name over its column of row numbers.
-            if body and all(len(row) == len(cells) + 1 and row[0].isdecimal() and row[-1] for _, row in body):
-                cells = ["", *cells]
-            return cells, body
-    rows = list(dropwhile(lambda row: _is_title(row[1]), head)) or head
-    header, body = (rows[0][1], rows[1:]) if _is_unlike_the_rest(rows, wanted.languages) else ([], rows)
-    if len(body) < len(head):
-        logger.info("%s: the pairs start on line %d, under what looks like a title or header.", name, body[0][0])
-    return header, body
-
-
-def _is_title(cells: list[str]) -> bool:
-    return sum(bool(cell.strip()) for cell in cells) < 2 or cells[0].startswith("# ")
-
-
-def _names_both_sides(cells: list[str], wanted: Wanted) -> bool:
-    given = {normalize(column).casefold() for column in wanted.columns.values() if isinstance(column, str)}
-    if given and given <= {cell.casefold() for cell in cells}:
-        return True
-    labels = {index: cell for index, cell in enumerate(cells) if is_label(cell)}
-    by_language = [{index for index, cell in labels.items() if language_match(cell, lang)} for lang in wanted.languages]
-    roles = {index: role_of(cell) for index, cell in labels.items() if is_known_label(cell, wanted.languages)}
-    by_role = [{index for index, role in roles.items() if role == side} for side in SIDES]
-    by_either = [first | second for first, second in zip(by_language, by_role, strict=True)]
-    # A pair such as "한국어, Korean" names one side twice.
-    return any(sources - targets and targets - sources for sources, targets in (by_language, by_role, by_either))
-
-
-def _is_unlike_the_rest(rows: list[Row], languages: tuple[str, str]) -> bool:
-    """Whether the first row is a header, though it does not name both sides."""
-    first = [normalize(cell) for cell in rows[0][1]]
-    if len(rows) < 2 or not all(map(is_label, first)):
-        return False
-    columns = [column for column in _columns(first, rows[1:]) if column.cells]
-    if any(column.holds_numbers and not any(map(str.isdecimal, column.name)) for column in columns):
-        return True
-    worded = [column for column in columns if column.name and column.script]
-    names = [column.name for column in worded]
-    if len({column.script for column in worded}) > 1:
-        # Names share one script where sentences have two. "OK, OK" is a pair all the same.
-        return len(set(names)) == len(names) and len({main_script([name]) for name in names}) == 1
-    return bool(names) and all(is_known_label(name, languages) for name in names)
-
-
 @dataclass(frozen=True)
-class _Chooser:
+class Chooser:
     name: str
     columns: list[Column]
     wanted: Wanted
@@ -185,14 +60,21 @@ class _Chooser:
             side = min(fits, key=lambda side: (len(fits[side]), not self._named(languages[side], free)))
             if not fits[side]:
                 raise NoSentenceColumn(self._refusal(f"no column holds the {side} ({languages[side]}) sentences"))
-            if len(fits[side]) > 1:
-                numbers = " and ".join(str(column.index + 1) for column in fits[side][:_SHOWN_COLUMNS])
-                problem = f"columns {numbers} could each be the {side} ({languages[side]})"
-                raise UserError(self._refusal(problem, {**fits, **{key: [value] for key, value in chosen.items()}}))
-            chosen[side] = fits[side][0]
-        source, target = chosen["source"], chosen["target"]
-        if source == target:
+            # Until the other side is known, `draft` and `final` might as well be two languages.
+            are_versions = chosen or not set(fits["source"]) & set(fits["target"])
+            latest = _latest(fits[side]) if are_versions else fits[side]
+            if len(latest) > 1:
+                raise self._tie(side, {**fits, side: latest, **{key: [value] for key, value in chosen.items()}})
+            chosen[side] = latest[0]
+        if chosen["source"] == chosen["target"]:
             raise UserError(self._refusal("data.columns gives one column for both sides"))
+        for side, other in (SIDES, SIDES[::-1]):
+            if side not in self.wanted.columns:
+                rivals = self._rivals(side, chosen[side], chosen[other])
+                if len(rivals) > 1:
+                    raise self._tie(side, {side: rivals, other: [chosen[other]]})
+                chosen[side] = rivals[0]
+        source, target = chosen["source"], chosen["target"]
         for column, lang in zip((source, target), self.wanted.languages, strict=True):
             if not can_be_written_in(lang, column.script):
                 message = "%s: column %d does not look like %s text. Check data.columns and data.encoding."
@@ -230,7 +112,9 @@ class _Chooser:
         free = [column for column in free if is_monolingual or not names_a_language(column.name)]
         with_role = [column for column in free if role_of(column.name) and not is_metadata(column.name)]
         # 원문 is the side that was written first, so in the other direction it is the target.
-        for candidates in (with_role, [column for column in free if column.holds_sentences]):
+        other_lang = self.wanted.languages[1 - SIDES.index(side)]
+        own = [c for c in with_role if role_of(c.name) == side or not can_be_written_in(other_lang, c.script)]
+        for candidates in (own, [column for column in free if column.holds_sentences]):
             if fits := [column for column in candidates if can_be_written_in(lang, column.script)]:
                 return _narrowed(
                     fits,
@@ -240,6 +124,43 @@ class _Chooser:
                     lambda column: role_of(column.name) == side,
                 )
         return [column for column in with_role if role_of(column.name) == side and len(with_role) == 2]
+
+    def _rivals(self, side: str, column: Column, other: Column) -> list[Column]:
+        """The column, or the revision that replaces it, or else all that have as good a claim to be this side."""
+        lang = self.wanted.languages[SIDES.index(side)]
+        free = [
+            rival
+            for rival in self.columns
+            if rival not in (column, other) and rival.holds_sentences and not rival.holds_categories
+            if can_be_written_in(lang, rival.script)
+            if language_match(rival.name, lang) or not names_a_language(rival.name)
+        ]
+        # `source` is also what people call a publisher, and `reference` a citation.
+        is_doubtful = column.holds_labels and not other.holds_labels and not language_match(column.name, lang)
+        if is_doubtful and (sentences := [rival for rival in free if not rival.holds_labels]):
+            return [*sentences, column]
+
+        def is_version(rival: Column) -> bool:
+            if stage_of(rival.name) > 0 and (language_match(rival.name, lang) or role_of(rival.name) == side):
+                return True
+            return rival.likeness(column) > max(_SAME_SENTENCES, rival.likeness(other))
+
+        versions = [column, *(rival for rival in free if rival.rows != column.rows and is_version(rival))]
+        # A column named `review` that is unlike the text may be remarks on it, or a translation made afresh.
+        unsure = [rival for rival in free if stage_of(rival.name) > stage_of(column.name) >= 0 and side == "target"]
+        latest = _latest(list(dict.fromkeys([*versions, *(rival for rival in unsure if rival.rows != column.rows)])))
+        if side == "source" and stage_of(latest[0].name) < 1:
+            return [column]
+        # Reviewers often fill in only the rows that they change.
+        is_whole = 10 * len(latest[0].cells) >= 9 * max(len(version.cells) for version in versions)
+        if len(latest) == 1 and latest[0] in versions and is_whole:
+            return latest if latest[0] == column or stage_of(latest[0].name) > 0 else [column, *latest]
+        return list(dict.fromkeys([*latest, *versions]))
+
+    def _tie(self, side: str, fits: Mapping[str, list[Column]]) -> UserError:
+        numbers = " and ".join(map(str, sorted(column.index + 1 for column in fits[side][:_SHOWN_COLUMNS])))
+        lang = self.wanted.languages[SIDES.index(side)]
+        return UserError(self._refusal(f"columns {numbers} could each be the {side} ({lang})", fits))
 
     def _refusal(self, problem: str, fits: Mapping[str, list[Column]] | None = None) -> str:
         source = fits["source"][0].index + 1 if fits and fits["source"] else 1
@@ -254,6 +175,11 @@ class _Chooser:
             example = column.cells[0][:60] if column.cells else ""
             lines.append(f"  {column.index + 1}  {column.name[:60] or '(no name)'}: {example}")
         return "\n".join(lines)
+
+
+def _latest(columns: list[Column]) -> list[Column]:
+    stage = max(stage_of(column.name) for column in columns)
+    return [column for column in columns if stage_of(column.name) == stage]
 
 
 def _narrowed(columns: list[Column], *tests: Callable[[Column], bool]) -> list[Column]:

@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize as unicode_form
 
-from graftmt.corpus.columns import Layout, Wanted, find_layout
-from graftmt.corpus.formats.rows import HEAD_ROWS, Table, has_text
-from graftmt.corpus.text import MAX_FIELD_CHARS, Text, normalize, open_bytes, too_long
+from graftmt.corpus.columns import Wanted
+from graftmt.corpus.formats.files import suffix_of
+from graftmt.corpus.formats.rows import HEAD_ROWS, Table, has_text, unread_format
+from graftmt.corpus.layout import Layout, find_layout
+from graftmt.corpus.sources import other_languages
+from graftmt.corpus.text import MAX_FIELD_CHARS, Text, normalize, open_plain_text, too_long
 from graftmt.errors import UserError
-from graftmt.languages import are_swapped
+from graftmt.languages import are_swapped, can_be_written_in, is_language, language_code, main_script
 
 logger = logging.getLogger(__name__)
 
@@ -30,12 +33,19 @@ class Pair(NamedTuple):
     """The reference for scoring: NFC, and otherwise untouched."""
 
 
-def pairs_of_table(table: Table, wanted: Wanted, group: str | None = None) -> Iterator[Pair]:
+def pairs_of_table(table: Table, wanted: Wanted, group: str | None = None, *, is_ours: bool = False) -> Iterator[Pair]:
     """A row with one side missing is a pair with an empty side. A row with both missing is no pair."""
     head = list(islice((row for row in table.rows if has_text(row[1])), HEAD_ROWS))
     if not head:
         return
-    layout = find_layout(table.name, head, table.header, wanted)
+    try:
+        layout = find_layout(table.name, head, table.header, wanted)
+    except UserError:
+        if table.otherwise and not wanted.columns:
+            raise unread_format(table.name, table.otherwise) from None
+        raise
+    if layout.body and not is_ours:
+        logger.info("%s: %s.", table.name, layout.describe(wanted.languages))
     name, source_index, target_index, group_index = table.name, layout.source, layout.target, layout.group
     needed = max(source_index, target_index, group_index or 0) + 1
     width, used_width = _widths(layout)
@@ -92,17 +102,28 @@ def _lines(numbers: list[int]) -> str:
 def pairs_of_aligned_files(
     paths: tuple[Path, Path], encoding: str | None, languages: tuple[str, str], group: str | None = None
 ) -> Iterator[Pair]:
-    with open_bytes(paths[0]) as source_file, open_bytes(paths[1]) as target_file:
-        sources, targets = Text(source_file, str(paths[0]), encoding), Text(target_file, str(paths[1]), encoding)
+    with open_plain_text(paths[0], encoding) as sources, open_plain_text(paths[1], encoding) as targets:
         _check_line_counts(sources, targets)
-        if are_swapped(islice(sources.lines(), HEAD_ROWS), islice(targets.lines(), HEAD_ROWS), *languages):
+        first_sources, first_targets = (list(islice(text.lines(), HEAD_ROWS)) for text in (sources, targets))
+        if are_swapped(first_sources, first_targets, *languages):
             sources, targets = targets, sources
             logger.warning("By their scripts, %s is the source and %s the target.", sources.name, targets.name)
+        else:
+            _check_languages(paths, (first_sources, first_targets), languages)
         for line, (source, raw_target) in enumerate(zip(sources.lines(), targets.lines(), strict=False), 1):
             source, raw_target = normalize(source), unicode_form("NFC", raw_target)
             target = " ".join(raw_target.split())
             if source or target:
                 yield Pair(source, target, sources.name, line, group, raw_target)
+
+
+def _check_languages(paths: tuple[Path, Path], heads: tuple[list[str], list[str]], languages: tuple[str, str]) -> None:
+    """These files may have any names, so it takes both the name and the script to show a wrong setting."""
+    for path, head, lang in zip(paths, heads, languages, strict=True):
+        if (script := main_script(head)) and not can_be_written_in(lang, script):
+            if is_language(named := suffix_of(path)[1:]) and language_code(named) != language_code(lang):
+                raise UserError(other_languages(paths, languages))
+            logger.warning("%s does not look like %s text. Check the languages and data.encoding.", path, lang)
 
 
 def _check_line_counts(sources: Text, targets: Text) -> None:

@@ -1,6 +1,7 @@
 """The one way from a corpus setting to text pairs, for every command."""
 
 import logging
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from graftmt.config.data import Corpus, CorpusSetting, DataConfig, names_of
 from graftmt.corpus.columns import NoSentenceColumn, Wanted
 from graftmt.corpus.formats.files import TABLE_SUFFIXES, read_tables, suffix_of
 from graftmt.corpus.hub import read_dataset
+from graftmt.corpus.packing import too_large, unpacked_limit
 from graftmt.corpus.pairs import Pair, pairs_of_aligned_files, pairs_of_table
 from graftmt.corpus.sources import Source, corpora_of, expand, find_sources, side_of
 from graftmt.errors import UserError
@@ -145,7 +147,7 @@ def _read_source(source: Source, data: DataConfig, split: str) -> Iterator[Pair]
     if source.dataset is not None:
         return pairs_of_table(read_dataset(source.name, source.dataset), wanted, group)
     if not source.is_aligned:
-        return _read_file(source.files[0], encoding, wanted, group)
+        return _read_file(source, encoding, wanted, group)
     if wanted.group:
         raise UserError(f"{source.name} is line-aligned, with no column for data.split_by. Unset it, or use `file`.")
     if wanted.columns:
@@ -170,19 +172,23 @@ def _source_first(source: Source, languages: tuple[str, str]) -> tuple[Path, Pat
     return first, second
 
 
-def _read_file(path: Path, encoding: str | None, wanted: Wanted, group: str | None) -> Iterator[Pair]:
+def _read_file(source: Source, encoding: str | None, wanted: Wanted, group: str | None) -> Iterator[Pair]:
     """Beside sheets with pairs, a sheet with no sentence columns is a cover page or notes."""
     tags = [str(wanted.columns.get(side, lang)) for side, lang in zip(SIDES, wanted.languages, strict=True)]
     unfit: dict[str, UserError] = {}
-    has_pairs = False
+    (path,) = source.files
+    # A format that stores a text once can use it any number of times.
+    chars, max_chars = 0, unpacked_limit(path.stat().st_size) if path.is_file() else math.inf
     for table in read_tables(path, encoding, tags):
         try:
-            for pair in pairs_of_table(table, wanted, group):
-                has_pairs = True
+            for pair in pairs_of_table(table, wanted, group, is_ours=source.is_starter):
+                chars += len(pair.source) + len(pair.raw_target)
+                if chars > max_chars:
+                    raise too_large(source.name)
                 yield pair
         except NoSentenceColumn as error:
             unfit[table.name] = error
-    if unfit and not has_pairs:
+    if unfit and not chars:
         raise UserError("\n".join(map(str, unfit.values())))
     for name in unfit:
         logger.warning("Skipped %s, which has no columns of %s and %s sentences.", name, *wanted.languages)

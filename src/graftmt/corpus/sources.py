@@ -3,7 +3,7 @@
 import glob
 import logging
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import groupby
@@ -217,15 +217,47 @@ def _paired(files: list[Path], corpus: Corpus, languages: tuple[str, str]) -> li
     """Files whose names differ only in the side are line-aligned. Any other file is a table."""
     sides = {file: found for file in files if (found := side_of(file, languages))}
     by_side = {found: file for file, found in sides.items()}
-    sources, lone = [], []
+    paired = {stem for stem, _ in by_side if (stem, 0) in by_side and (stem, 1) in by_side}
+    sources = []
+    unpaired: dict[str, list[Path]] = {}
     for file in files:
         stem, side = sides.get(file, ("", None))
-        if (stem, 0) not in by_side or (stem, 1) not in by_side:
-            if (suffix := suffix_of(file)[1:]) in _SIDE_NAMES or is_language(suffix):
-                lone.append(f"{file} is one side of line-aligned files. Give the other with it: {BOTH_SIDES}.")
+        if stem in paired:
+            if side == 0:
+                sources.append(Source(str(file), (file, by_side[stem, 1]), corpus))
+        elif suffix_of(file) in {*TABLE_SUFFIXES, ".txt"}:
             sources.append(Source(str(file), (file,), corpus))
-        elif side == 0:
-            sources.append(Source(str(file), (file, by_side[stem, 1]), corpus))
-    if lone:
-        raise UserError("\n".join(lone))
+        elif _any_suffix(file) in paired:
+            # OPUS ships Demo.en-ko.xml and Demo.en-ko.ids with Demo.en-ko.en and Demo.en-ko.ko.
+            _warn_once(f"Skipped {file}, which comes with line-aligned files and is neither of their sides.")
+        else:
+            sources.append(Source(str(file), (file,), corpus))
+            unpaired.setdefault(_any_suffix(file), []).append(file)
+    if faults := [fault for siblings in unpaired.values() for fault in _why_unpaired(siblings, languages)]:
+        raise UserError("\n".join(faults))
     return sources
+
+
+def _any_suffix(file: Path) -> str:
+    """The file's path as `side_of` gives it for a side that is named by its suffix."""
+    return str(file.parent / f"{Path(unpacked_name(file)).stem}.*")
+
+
+def _why_unpaired(siblings: list[Path], languages: tuple[str, str]) -> list[str]:
+    """`siblings` differ only in their suffixes."""
+    lone = [file for file in siblings if (suffix := suffix_of(file)[1:]) in _SIDE_NAMES or is_language(suffix)]
+    if len(by_language := [file for file in lone if is_language(suffix_of(file)[1:])]) > 1:
+        return [other_languages(by_language, languages)]
+    return [f"{file} is one side of line-aligned files. Give the other with it: {BOTH_SIDES}." for file in lone]
+
+
+def other_languages(files: Sequence[Path], languages: tuple[str, str]) -> str:
+    """The message for line-aligned files whose names contradict the settings."""
+    named = [language_code(suffix_of(file)[1:]) for file in files]
+    codes = list(map(language_code, languages))
+    others = iter([code for code in named if code not in codes and is_language(code)] + list(languages))
+    source, target = (lang if code in named else next(others) for lang, code in zip(languages, codes, strict=True))
+    return (
+        f"By their names, {' and '.join(map(str, files))} are not {languages[0]} and {languages[1]}, which the "
+        f"settings ask for. Set the languages, as in --data.source_lang={source} --data.target_lang={target}."
+    )

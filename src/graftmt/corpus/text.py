@@ -1,28 +1,24 @@
-"""Bytes to text: gzip, encodings, line ends and normal form."""
+"""Bytes to lines, for files and pipes alike, and the normal form of text."""
 
 import codecs
-import gzip
-import io
 import logging
 import unicodedata
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any
 
-import chardet
-
+from graftmt.corpus.encoding import choose_encoding, is_plain_ascii
+from graftmt.corpus.packing import open_bytes
+from graftmt.corpus.signatures import binary_format, text_format
 from graftmt.errors import UserError
-from graftmt.files import user_path
 
 logger = logging.getLogger(__name__)
 
 MAX_FIELD_CHARS = 1_000_000
-MAX_UNPACKED_BYTES = 256 * 2**20
-MAX_UNPACKED_RATIO = 100
+MAX_DOCUMENT_CHARS = 2**31
 _BLOCK_BYTES = 2**18
 
 
@@ -38,42 +34,23 @@ def read_lines(path: str | Path, encoding: str | None = None) -> Iterator[str]:
 
 
 def read_sentences(path: Path, encoding: str | None = None) -> Iterator[str]:
-    """A file's lines in normal form, less the blank ones."""
-    return filter(None, map(normalize, read_lines(path, encoding)))
+    """A plain text file's lines in normal form, less the blank ones."""
+    with open_plain_text(path, encoding) as text:
+        yield from filter(None, map(normalize, text.lines()))
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[BinaryIO]:
-    """The file's content, unpacked if it is gzipped, and seekable even if it is a pipe."""
-    try:
-        opened = user_path(path).open("rb")
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    with opened:
-        file: BinaryIO = opened if opened.seekable() else io.BytesIO(opened.read())
-        is_gzip = file.read(2) == b"\x1f\x8b"
-        packed_bytes = file.seek(0, io.SEEK_END)
-        file.seek(0)
-        if is_gzip:
-            file = cast(BinaryIO, gzip.GzipFile(fileobj=file))
-            try:
-                check_unpacked_size(str(path), packed_bytes, file.seek(_unpacked_limit(packed_bytes) + 1))
-            except (OSError, EOFError, zlib.error) as error:
-                raise UserError(f"{path} is a damaged gzip file ({error}). Copy or download it again.") from None
-            file.seek(0)
-        yield file
+def open_plain_text(path: Path, encoding: str | None) -> Iterator["Text"]:
+    """A file of one sentence a line. In any other format, the tags or timestamps would pass for sentences."""
+    with open_bytes(path) as file:
+        text = Text(file, str(path), encoding)
+        if kind := text_format(text.head()):
+            raise not_plain_text(text.name, kind)
+        yield text
 
 
-def check_unpacked_size(name: str, packed_bytes: int, unpacked_bytes: int) -> None:
-    if unpacked_bytes > _unpacked_limit(packed_bytes):
-        raise UserError(
-            f"{name} unpacks to over {MAX_UNPACKED_BYTES >> 20} MB and over {MAX_UNPACKED_RATIO} times its size, "
-            "which is the limit. If it really is a corpus, save it as an uncompressed CSV."
-        )
-
-
-def _unpacked_limit(packed_bytes: int) -> int:
-    return max(MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO * packed_bytes)
+def not_plain_text(name: str, kind: str) -> UserError:
+    return UserError(f"{name} is {kind}, not plain text. Save its sentences as text, one a line.")
 
 
 def too_long(name: str, line: int) -> UserError:
@@ -81,23 +58,31 @@ def too_long(name: str, line: int) -> UserError:
 
 
 class Text:
-    """An open file as text. Each pass starts from the top, and only one may be under way."""
+    """An open file or pipe as text. Each pass starts from the top, so a pipe has one, and only one may be under way."""
 
-    def __init__(self, file: BinaryIO, name: str, encoding: str | None = None) -> None:
-        self.file = file
+    def __init__(self, file: Any, name: str, encoding: str | None = None) -> None:
         self.name = name
-        self.encoding = encoding or self._detect_encoding()
+        self.is_pipe = not file.seekable() or file.isatty()
+        self._file = file
+        self._start = 0 if self.is_pipe else file.tell()
+        self._given = encoding
+        self._chosen: str | None = None
+
+    @property
+    def encoding(self) -> str:
+        return self._chosen or self._given or "utf-8"
 
     def blocks(self) -> Iterator[str]:
-        self.file.seek(0)
-        decoder = codecs.getincrementaldecoder(self.encoding)()
-        line = 1
-        for block in chain(iter(partial(self.file.read, _BLOCK_BYTES), b""), [b""]):
+        line, encoding = 1, None
+        for block in chain(self._byte_blocks(), [b""]):
+            if encoding != self.encoding:
+                encoding = self.encoding
+                decoder = codecs.getincrementaldecoder(encoding)()
             try:
                 text = decoder.decode(block, final=not block)
             except UnicodeError as error:
                 if isinstance(error, UnicodeDecodeError):
-                    line += error.object[: error.start].decode(self.encoding, "ignore").count("\n")
+                    line += error.object[: error.start].decode(encoding, "ignore").count("\n")
                 raise self._not_text(line) from None
             # Crawls and fixed-width exports leave a few NULs. Binary files and misread UTF-16 are full of them.
             if 5 * text.count("\0") > len(text):
@@ -109,15 +94,30 @@ class Text:
     def head(self) -> str:
         return next(self.blocks())
 
-    def lines(self) -> Iterator[str]:
-        return chain.from_iterable(self._lines_by_block())
-
-    def _lines_by_block(self) -> Iterator[list[str]]:
-        # A lone CR is text, except in a file that ends its lines with nothing else, as Excel for Mac does.
-        head = self.head().replace("\r\n", "\n")
-        line_end = "\r" if head.count("\r") > head.count("\n") and not head.endswith("\n") else "\n"
-        count, rest = 0, ""
+    def whole(self) -> str:
+        """For the formats that are parsed as one document."""
+        blocks, chars = [], 0
         for block in self.blocks():
+            blocks.append(block)
+            chars += len(block)
+            if chars > MAX_DOCUMENT_CHARS:
+                raise UserError(f"{self.name} is over the limit of 2 GB for one document. Save it as JSON Lines.")
+        return "".join(blocks).rstrip("\x1a")
+
+    def lines(self) -> Iterator[str]:
+        return chain.from_iterable(self.arriving_lines())
+
+    def arriving_lines(self) -> Iterator[list[str]]:
+        """The whole lines that each read brings: one at a terminal, and a block's worth from a file."""
+        blocks = self.blocks()
+        head = ""
+        while "\n" not in head and len(head) < _BLOCK_BYTES and (block := next(blocks, None)) is not None:
+            head += block
+        # A lone CR is text, except in a file that ends its lines with nothing else, as Excel for Mac does.
+        lone_returns = head.count("\r") - head.count("\r\n")
+        line_end = "\r" if lone_returns > head.count("\n") and not head.endswith("\n") else "\n"
+        count, rest = 0, ""
+        for block in chain([head], blocks):
             text = rest + block
             *lines, rest = text.split(line_end)
             # Only a line that began in an earlier block can be this long.
@@ -129,22 +129,31 @@ class Text:
         if rest := rest.rstrip("\r\x1a"):
             yield [rest]
 
-    def _detect_encoding(self) -> str:
-        # ASCII says nothing, however much of it comes first. The sample is short, so that a damaged byte further on
-        # is reported by its line and does not pass for a sign of another encoding.
-        pages = iter(partial(self.file.read, 1024), b"")
-        first = next(pages, b"")
-        telling = (page for page in chain([first], pages) if not page.isascii())
-        sample = b"".join(islice(telling, 4)) or first
-        # HZ and UTF-7 are spelt in ASCII, so ordinary punctuation can pass for them.
-        found = chardet.detect(sample, prefer_superset=True, compat_names=False, exclude_encodings=("hz", "utf-7"))
-        encoding = found["encoding"] or "utf-8"
-        if not (sample.isascii() or encoding.startswith("utf")):
-            logger.info("Reading %s as %s. If that is wrong, set data.encoding.", self.name, encoding)
-        return encoding
+    def _byte_blocks(self) -> Iterator[bytes]:
+        """The encoding is chosen on the way, since any amount of ASCII may come first."""
+        if not self.is_pipe:
+            self._file.seek(self._start)
+        # A pipe gives what has arrived, so that no line waits for one that has not been typed.
+        blocks = iter(partial(self._file.read1 if self.is_pipe else self._file.read, _BLOCK_BYTES), b"")
+        for number, block in enumerate(blocks):
+            if number == 0 and (kind := binary_format(block, self.name)):
+                raise UserError(f"{self.name} is {kind}, not text. Unpack it, or save what it holds as text.")
+            if not (self._chosen or is_plain_ascii(block)):
+                # The first few bytes of a line are too few to judge by.
+                sample = bytearray(block)
+                while not sample.rstrip(b"\0").endswith(b"\n") and len(sample) <= _BLOCK_BYTES:
+                    if not (more := next(blocks, b"")):
+                        break
+                    sample += more
+                block = bytes(sample)
+                self._chosen = choose_encoding(block, self._given)
+                if not (self._given or self._chosen.startswith("utf")):
+                    logger.info("Reading %s as %s. If that is wrong, set data.encoding.", self.name, self._chosen)
+            yield block
 
     def _not_text(self, line: int) -> UserError:
         return UserError(
-            f"{self.name}, line {line}: this is not {self.encoding} text. "
-            "Mend the line, save the file as UTF-8, or name its encoding, as in --data.encoding=cp949."
+            f"{self.name}, line {line}: this is not {self.encoding} text. If the line is damaged, mend it. "
+            "If the whole file is in another encoding, name it, as in --data.encoding=cp949 (Korean) or "
+            "--data.encoding=cp1252 (Western European)."
         )

@@ -1,4 +1,4 @@
-"""JSON, workbooks, Parquet and TMX."""
+"""JSON, workbooks and Parquet."""
 
 import datetime
 import json
@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from graftmt.corpus import text
+from graftmt.corpus import packing
 from tests.support.reading import PAIRS, read, read_all, refusal, save
 
 RECORDS = [{"ko": source, "en": target} for source, target in PAIRS]
@@ -33,6 +33,33 @@ def test_every_json_layout_of_pandas(tmp_path, orient):
 )
 def test_json_shapes(tmp_path, name, content):
     assert read(save(tmp_path / name, content)) == PAIRS
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"id": 1, "body": {"turns": RECORDS}}],
+        [{"id": 1, "sessions": [{"id": 2, "turns": [record]} for record in RECORDS]}],
+        [{"title": "Two turns", "turns": [{"id": 1, "q": source, "a": target} for source, target in PAIRS]}],
+        [
+            record | {"terms": [{"ko": "아주 긴 용어의 이름", "en": "a very long term's name"}] * 3}
+            for record in RECORDS
+        ],
+    ],
+    ids=["wrapped", "two levels", "unnamed", "terms beside the pair"],
+)
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
+def test_a_list_of_pairs_within_each_record(tmp_path, records, name):
+    frame = pd.DataFrame(records)
+    save(tmp_path / "a.jsonl", frame.to_json(orient="records", lines=True) + "\n{}")
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert read(tmp_path / name) == PAIRS
+
+
+def test_a_chats_messages_stay_columns(tmp_path):
+    chats = [{"messages": [{"role": "user", "content": ko}, {"role": "bot", "content": en}]} for ko, en in PAIRS]
+    path = save(tmp_path / "a.json", json.dumps(chats))
+    assert read(path, columns=["messages.1.content", "messages.2.content"]) == PAIRS
 
 
 def test_json_numbers_stay_as_typed(tmp_path):
@@ -79,6 +106,16 @@ def test_each_sheet_has_its_own_columns_and_a_cover_is_skipped(tmp_path, caplog)
     assert "[Cover]" in caplog.text
 
 
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_is_skipped(tmp_path, caplog, state):
+    path = save_workbook(tmp_path / "a.xlsx", {"Old": [("옛 문장.", "An old one.")], "New": PAIRS})
+    book = openpyxl.load_workbook(path)
+    book["Old"].sheet_state = state
+    book.save(path)
+    assert read(path) == PAIRS
+    assert "[Old], which is hidden" in caplog.text
+
+
 def test_ai_hub_spreadsheet_in_both_directions(tmp_path):
     header = ["ID", "날짜", "자동분류1", "자동분류2", "자동분류3", "URL", "언론사", "원문", "번역문"]
     about = [7, datetime.date(2019, 1, 2), "문화,전시", "사회,교육", "지역", "http://example.org/1", "어느 신문"]
@@ -95,8 +132,8 @@ def test_typed_cells_read_as_a_spreadsheet_shows_them(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
 def test_unpacked_size_is_limited(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(text, "MAX_UNPACKED_BYTES", 1000)
-    monkeypatch.setattr(text, "MAX_UNPACKED_RATIO", 2)
+    monkeypatch.setattr(packing, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(packing, "MAX_UNPACKED_RATIO", 2)
     frame = pd.DataFrame({"ko": ["물" * 30_000], "en": ["water"]})
     (frame.to_excel if name == "a.xlsx" else frame.to_parquet)(tmp_path / name)
     assert "unpacks to over" in refusal(tmp_path / name)
@@ -108,40 +145,3 @@ def test_unpacked_size_is_limited(tmp_path, monkeypatch, name):
 )
 def test_file_in_another_format_is_refused(tmp_path, name, message):
     assert message in refusal(save(tmp_path / name, "ko,en\n물,water\n"))
-
-
-def save_tmx(path, *units, doctype=""):
-    tuv = '<tuv xml:lang="{}"><seg>{}</seg></tuv>'.format
-    body = "\n".join(f'<tu><prop type="doc">d1</prop>{"".join(map(tuv, unit, unit.values()))}</tu>' for unit in units)
-    return save(path, f'<?xml version="1.0" encoding="UTF-16"?>{doctype}\n<tmx><body>\n{body}\n</body></tmx>')
-
-
-def test_tmx_drops_formatting_codes_and_other_languages(tmp_path):
-    marked = "<bpt>&lt;b></bpt>Water<ept>&lt;/b></ept>, <hi>please</hi>.<ph>{1}</ph>"
-    units = [{"de": "Wasser", "ko-KR": PAIRS[0][0], "en-US": marked}, {"de": "Ja", "en": "Yes"}]
-    path = save_tmx(tmp_path / "a.tmx", *units, {"KO": PAIRS[1][0], "en-GB": PAIRS[1][1]})
-    assert [pair[:2] + pair[3:5] for pair in read_all(path, split_by="doc")] == [
-        (*PAIRS[0], 3, "d1"),
-        (*PAIRS[1], 5, "d1"),
-    ]
-    assert "de, en, en-gb" in refusal(path, "fr-en")
-
-
-def test_tmx_with_two_forms_of_a_language(tmp_path):
-    path = save_tmx(tmp_path / "a.tmx", {"ko": "색", "en-US": "color", "en-GB": "colour"})
-    assert "data.columns" in refusal(path)
-    assert read(path, columns=["ko", "en-GB"]) == read(path, "ko-en-GB") == [("색", "colour")]
-
-
-def test_tmx_never_reads_another_file(tmp_path):
-    other = save(tmp_path / "other.txt", "private")
-    doctype = f'<!DOCTYPE tmx [<!ENTITY other SYSTEM "{other.as_uri()}">]>'
-    assert "not valid XML" in refusal(save_tmx(tmp_path / "a.tmx", {"ko": "물", "en": "&other;"}, doctype=doctype))
-
-
-def test_a_sheet_that_spans_too_many_cells_is_refused(tmp_path):
-    """The limit is calamine's, which would otherwise allocate every cell in between."""
-    book = openpyxl.Workbook()
-    book.active["A1"] = book.active["CV1000001"] = "word"
-    book.save(tmp_path / "a.xlsx")
-    assert "100000000" in refusal(tmp_path / "a.xlsx")

@@ -1,17 +1,22 @@
 """Parquet files, and the Arrow batches that `datasets` holds."""
 
 from collections.abc import Iterable, Iterator
+from itertools import accumulate, product
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from graftmt.corpus.formats.records import table_of_records
 from graftmt.corpus.formats.rows import Table
-from graftmt.corpus.text import check_unpacked_size
+from graftmt.corpus.packing import check_unpacked_size, unpacked_limit
 from graftmt.errors import UserError
 
 BATCH_ROWS = 1000
+_DELTAS = "DELTA_BYTE_ARRAY"
+_BYTES_A_VALUE = 32
+"""What Python takes to hold even a number."""
 
 
 def table_of_batches(name: str, batches: Iterable[pa.RecordBatch | pa.Table]) -> Table:
@@ -26,8 +31,41 @@ def read_parquet(file: BinaryIO, name: str, packed_bytes: int) -> Table:
 def _batches(file: BinaryIO, name: str, packed_bytes: int) -> Iterator[Any]:
     try:
         parquet = pq.ParquetFile(file)
-        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        check_unpacked_size(name, packed_bytes, sum(group.total_byte_size for group in groups))
-        yield from parquet.iter_batches(BATCH_ROWS)
+        for held in accumulate(_foreseen_bytes(file, parquet)):
+            check_unpacked_size(name, packed_bytes, held)
+        # In this encoding each value may repeat the one before, and all that is known is that it fits in the chunk.
+        sizes = [chunk.total_uncompressed_size for _, _, chunk in _chunks(parquet) if _DELTAS in chunk.encodings]
+        rows = min(BATCH_ROWS, unpacked_limit(packed_bytes) // max(sizes, default=1))
+        held = 0
+        for batch in parquet.iter_batches(rows):
+            held += batch.nbytes
+            check_unpacked_size(name, packed_bytes, held)
+            yield batch
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"{name} is not a readable Parquet file ({error}). Copy or export it again.") from None
+
+
+def _chunks(parquet: pq.ParquetFile) -> Iterator[tuple[int, int, Any]]:
+    for group, column in product(range(parquet.num_row_groups), range(parquet.metadata.num_columns)):
+        yield group, column, parquet.metadata.row_group(group).column(column)
+
+
+def _foreseen_bytes(file: BinaryIO, parquet: pq.ParquetFile) -> Iterator[int]:
+    """Parquet stores a repeated value once, so its own sizes say little of what reading it takes."""
+    for _, column, chunk in _chunks(parquet):
+        width = max(parquet.schema.column(column).length, _BYTES_A_VALUE)
+        yield chunk.total_uncompressed_size + chunk.num_values * width
+    coded = pq.ParquetFile(file, read_dictionary=[column.path for column in parquet.schema])
+    for group, _, chunk in _chunks(parquet):
+        if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and _DELTAS not in chunk.encodings:
+            for column in coded.read_row_group(group, [chunk.path_in_schema]).columns:
+                yield from map(_spelt_out_bytes, column.chunks)
+
+
+def _spelt_out_bytes(array: pa.Array) -> int:
+    """The size of an array's texts, with each repeat counted."""
+    if pa.types.is_dictionary(array.type):
+        return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+    if pa.types.is_struct(array.type):
+        return sum(map(_spelt_out_bytes, array.flatten()))
+    return _spelt_out_bytes(array.values) if pa.types.is_nested(array.type) else array.nbytes

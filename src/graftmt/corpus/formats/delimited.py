@@ -10,6 +10,7 @@ from itertools import islice
 from graftmt.corpus.formats.rows import HEAD_ROWS, Row, Table, has_text
 from graftmt.corpus.text import MAX_FIELD_CHARS, Text
 from graftmt.errors import UserError
+from graftmt.languages import main_script
 
 _SEPARATORS = "\t|;,"
 # Corpus tools write these two with no quoting, and spreadsheets with it.
@@ -73,8 +74,12 @@ def _is_strictly_quoted(lines: Iterable[str], separator: str) -> bool:
 
 
 def _are_whole_rows(lines: list[str], separator: str) -> bool:
+    """Whether the lines would do as rows: each has as many cells, and each column keeps to its script."""
     quoted = "".join(lines).split('"')[1::2]
-    return separator in "".join(quoted) and len({line.count(separator) for line in lines if line}) == 1
+    rows = [line.split(separator) for line in lines if line]
+    if separator not in "".join(quoted) or len(set(map(len, rows))) > 1:
+        return False
+    return all(len({main_script([first]), main_script(rest)} - {None}) < 2 for first, *rest in zip(*rows, strict=True))
 
 
 def _parser(lines: Iterable[str], separator: str, strict: bool) -> "csv._reader":  # type: ignore[name-defined]

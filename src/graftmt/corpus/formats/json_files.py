@@ -11,8 +11,7 @@ from graftmt.corpus.formats.rows import Row, Table
 from graftmt.corpus.text import Text
 from graftmt.errors import UserError
 
-MAX_DOCUMENT_CHARS = 2**31
-
+_RESOURCES = "one language's strings by key, as apps keep them"
 # Numbers stay as typed, and so do the tabs that scripts leave unescaped.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -24,8 +23,10 @@ def read_json_table(text: Text) -> Table:
         records = ((number, _decode(line, text.name, number)) for number, line in lines if line.strip())
         table = table_of_records(text.name, records)
     else:
-        document = _decode(_document(text), text.name, 1)
+        document = _decode(text.whole().rstrip() or "[]", text.name, 1)
         table = table_of_records(text.name, enumerate(_records_in(document, text.name), 1))
+        if _may_be_resources(document):
+            table = replace(table, otherwise=_RESOURCES)
     return replace(table, rows=_whole_characters(table))
 
 
@@ -35,14 +36,12 @@ def _is_one_value_a_line(head: str) -> bool:
     return bool(second) and (first[0] + first[-1] in ("{}", "[]") or first[0] + second[0] + second[-1] == "{{}")
 
 
-def _document(text: Text) -> str:
-    blocks, chars = [], 0
-    for block in text.blocks():
-        blocks.append(block)
-        chars += len(block)
-        if chars > MAX_DOCUMENT_CHARS:
-            raise UserError(f"{text.name} is over the limit of 2 GB for one JSON document. Save it as JSON Lines.")
-    return "".join(blocks).strip("\x1a").rstrip() or "[]"
+def _may_be_resources(document: Any) -> bool:
+    """Strings by key, perhaps in sections. Unlike records, the sections have keys of their own."""
+    if not isinstance(document, dict) or not all(isinstance(value, str | dict) for value in document.values()):
+        return False
+    sections = [frozenset(value) for value in document.values() if isinstance(value, dict)]
+    return len(sections) < len(document) or len(set(sections)) == len(sections)
 
 
 def _decode(document: str, name: str, line: int) -> Any:

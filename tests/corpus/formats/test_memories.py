@@ -107,6 +107,10 @@ def po_text(header, pairs):
     return f'# A comment\nmsgid ""\nmsgstr ""\n"{header}\\n"\n"Content-Type: text/plain; charset=UTF-8\\n"\n{entries}'
 
 
+def test_po_with_mixed_line_ends(tmp_path):
+    assert read(save(tmp_path / "a.po", po_text("Language: ko", PAIRS).replace("\n", "\r\n", 3))) == PAIRS
+
+
 def test_po_entries(tmp_path, caplog):
     entries = """
 msgctxt "menu"

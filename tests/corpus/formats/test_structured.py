@@ -28,8 +28,9 @@ def test_every_json_layout_of_pandas(tmp_path, orient):
         ("a.json", json.dumps({"info": {"version": 1}, "result": {"rows": RECORDS}})),
         ("a.json", json.dumps(pd.DataFrame(RECORDS).to_dict("list"))),
         ("a.json", json.dumps([RECORDS[0], {key.upper(): value for key, value in RECORDS[1].items()}])),
+        ("a.json", json.dumps([record | {"ko": record["ko"] + "\0\0"} for record in RECORDS])),
     ],
-    ids=["lines as json", "document as jsonl", "as txt", "wrapped", "by column", "letter case"],
+    ids=["lines as json", "document as jsonl", "as txt", "wrapped", "by column", "letter case", "padded"],
 )
 def test_json_shapes(tmp_path, name, content):
     assert read(save(tmp_path / name, content)) == PAIRS
@@ -78,8 +79,10 @@ def test_json_numbers_stay_as_typed(tmp_path):
         ('{"a":' * 60 + "1" + "}" * 60, "nested past the limit"),
         ('{"ko": "물", "en": "water"}\n' * 200 + '{"kor": "불", "eng": "fire"}', "line 201: other fields"),
         (json.dumps([{"ko": "물", "en": "a" * 1_000_001}]), "over the limit"),
+        (json.dumps({"home": {"title": "첫 화면"}, "menu": {"open": "열기"}}), "strings by key"),
+        (json.dumps({"v": "1", "result": {"rows": [{"ko": "물", "a": "water", "b": "aqua"}]}}), "could each be"),
     ],
-    ids=["lines", "document", "surrogate", "two lists", "very deep", "deep", "renamed fields", "field size"],
+    ids=lambda value: value[:30],
 )
 def test_json_refusals(tmp_path, content, message):
     assert message in refusal(save(tmp_path / "a.json", content))

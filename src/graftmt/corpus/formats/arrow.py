@@ -14,7 +14,6 @@ from graftmt.corpus.packing import check_unpacked_size, unpacked_limit
 from graftmt.errors import UserError
 
 BATCH_ROWS = 1000
-_DELTAS = "DELTA_BYTE_ARRAY"
 _BYTES_A_VALUE = 32
 """What Python takes to hold even a number."""
 
@@ -33,9 +32,11 @@ def _batches(file: BinaryIO, name: str, packed_bytes: int) -> Iterator[Any]:
         parquet = pq.ParquetFile(file)
         for held in accumulate(_foreseen_bytes(file, parquet)):
             check_unpacked_size(name, packed_bytes, held)
-        # In this encoding each value may repeat the one before, and all that is known is that it fits in the chunk.
-        sizes = [chunk.total_uncompressed_size for _, _, chunk in _chunks(parquet) if _DELTAS in chunk.encodings]
-        rows = min(BATCH_ROWS, unpacked_limit(packed_bytes) // max(sizes, default=1))
+        # All that is known of such a value is that it is no longer than its chunk.
+        sizes = [
+            chunk.total_uncompressed_size for _, column, chunk in _chunks(parquet) if _hides_repeats(column, chunk)
+        ]
+        rows = min(BATCH_ROWS, unpacked_limit(packed_bytes) // max([1, *sizes]))
         held = 0
         for batch in parquet.iter_batches(rows):
             held += batch.nbytes
@@ -45,21 +46,25 @@ def _batches(file: BinaryIO, name: str, packed_bytes: int) -> Iterator[Any]:
         raise UserError(f"{name} is not a readable Parquet file ({error}). Copy or export it again.") from None
 
 
-def _chunks(parquet: pq.ParquetFile) -> Iterator[tuple[int, int, Any]]:
-    for group, column in product(range(parquet.num_row_groups), range(parquet.metadata.num_columns)):
-        yield group, column, parquet.metadata.row_group(group).column(column)
+def _chunks(parquet: pq.ParquetFile) -> Iterator[tuple[int, Any, Any]]:
+    for group, index in product(range(parquet.num_row_groups), range(parquet.metadata.num_columns)):
+        yield group, parquet.schema.column(index), parquet.metadata.row_group(group).column(index)
+
+
+def _hides_repeats(column: Any, chunk: Any) -> bool:
+    """Whether Arrow cannot read the values without spelling each one out."""
+    return "DELTA_BYTE_ARRAY" in chunk.encodings or column.logical_type.type == "JSON"
 
 
 def _foreseen_bytes(file: BinaryIO, parquet: pq.ParquetFile) -> Iterator[int]:
     """Parquet stores a repeated value once, so its own sizes say little of what reading it takes."""
     for _, column, chunk in _chunks(parquet):
-        width = max(parquet.schema.column(column).length, _BYTES_A_VALUE)
-        yield chunk.total_uncompressed_size + chunk.num_values * width
+        yield chunk.total_uncompressed_size + chunk.num_values * max(column.length, _BYTES_A_VALUE)
     coded = pq.ParquetFile(file, read_dictionary=[column.path for column in parquet.schema])
-    for group, _, chunk in _chunks(parquet):
-        if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and _DELTAS not in chunk.encodings:
-            for column in coded.read_row_group(group, [chunk.path_in_schema]).columns:
-                yield from map(_spelt_out_bytes, column.chunks)
+    for group, column, chunk in _chunks(parquet):
+        if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and not _hides_repeats(column, chunk):
+            for values in coded.read_row_group(group, [column.path]).columns:
+                yield from map(_spelt_out_bytes, values.chunks)
 
 
 def _spelt_out_bytes(array: pa.Array) -> int:

@@ -41,7 +41,7 @@ def _may_be_resources(document: Any) -> bool:
     if not isinstance(document, dict) or not all(isinstance(value, str | dict) for value in document.values()):
         return False
     sections = [frozenset(value) for value in document.values() if isinstance(value, dict)]
-    return len(sections) < len(document) or len(set(sections)) == len(sections)
+    return (len(sections) < len(document) or len(set(sections)) == len(sections)) and not _record_lists(document)
 
 
 def _decode(document: str, name: str, line: int) -> Any:
@@ -91,6 +91,7 @@ def _transposed(columns: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _whole_characters(table: Table) -> Iterator[Row]:
     for line, cells in table.rows:
-        if half := _SURROGATE.search("".join(cells)):
+        if half := _SURROGATE.search(text := "".join(cells)):
             raise UserError(f"{table.name}, line {line}: {half[0]!a} is half a character. Remove the escape.")
-        yield line, cells
+        # An escaped NUL is padding, like a bare one.
+        yield line, [cell.replace("\0", " ") for cell in cells] if "\0" in text else cells

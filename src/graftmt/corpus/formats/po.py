@@ -20,8 +20,8 @@ def read_po(text: Text, languages: Sequence[str]) -> Table:
 
 
 def _units(text: Text, languages: Sequence[str]) -> Iterator[Unit]:
-    # The parser takes bytes, and decodes them as the header says.
-    content = _CHARSET.sub(" text/plain; charset=UTF-8", text.whole(), count=1).encode()
+    # The parser takes bytes, which it decodes as the header says, and knows only the first line's kind of line end.
+    content = _CHARSET.sub(" text/plain; charset=UTF-8", re.sub("\r+\n?", "\n", text.whole()), count=1).encode()
     try:
         catalogue = pofile.parsestring(content)
     except ValueError as error:

@@ -29,6 +29,7 @@ def table(tmp_path):
         ("row|문장|rendering", "{n}|{0}|{1}"),
         ("|0|1", "{n}|{0}|{1}"),
         ("A title", "{0}|{1}"),
+        ("프로젝트|Phrase book\n한국어|영어", "{0}|{1}"),
         ("ko|de|text", "{0}|Ein Satz {n}.|{1}"),
         ("", "S-00{n}|{1}|{0}|CC-BY 2.0 (France) Attribution: example.org #{n}"),
         ("", "{n} March 2024|2024년 3월 {n}일|https://example.org/a|{0}|{1}"),

@@ -69,12 +69,16 @@ def _split_header(name: str, head: list[Row], wanted: Wanted) -> tuple[list[str]
 
 
 def _is_among_pairs(head: list[Row], position: int) -> bool:
-    """Whether the row just above is like those below. Then "한국어, English" is an entry of a word list."""
+    """Whether the row above, and one beside it, are like those below: "한국어, English" may be in a word list."""
     if position == 0 or head[position - 1][0] + 1 < head[position][0] or _is_title(head[position - 1][1]):
         return False
-    below = head[position + 1 :] or head[position:]
-    scripts = [{c.index: c.script for c in columns_of([], rows) if c.script} for rows in (below, [head[position - 1]])]
-    return scripts[0] == scripts[1]
+    usual = _scripts(head[position + 1 :] or head[position:])
+    are_usual = [_scripts([row]) == usual for row in head[max(0, position - 2) : position + 1]]
+    return are_usual[-2] and sum(are_usual) > 1
+
+
+def _scripts(rows: list[Row]) -> dict[int, str]:
+    return {column.index: column.script for column in columns_of([], rows) if column.script}
 
 
 def _is_title(cells: list[str]) -> bool:

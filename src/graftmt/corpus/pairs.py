@@ -34,7 +34,10 @@ class Pair(NamedTuple):
 
 
 def pairs_of_table(table: Table, wanted: Wanted, group: str | None = None, *, is_ours: bool = False) -> Iterator[Pair]:
-    """A row with one side missing is a pair with an empty side. A row with both missing is no pair."""
+    """A row with one side missing is a pair with an empty side. A row with both missing is no pair.
+
+    The columns taken are reported, unless the table `is_ours`, as the starter corpus is.
+    """
     head = list(islice((row for row in table.rows if has_text(row[1])), HEAD_ROWS))
     if not head:
         return

@@ -58,6 +58,7 @@ def test_single_row(table):
         ("id|en|text", "{n}|{1}|{0}", "de-en"),
         ("id|en|Indonesian", "{n}|{1}|{0}", "id-en"),
         ("highlights|article|id", "{1}|{0}|ab{n}", "en-en"),
+        ("title|summary|article", "News: {1}|{1}|{0}", "en-en"),
         ("en|xx", "{1}|{0}", "xx-en"),
         ("text|translation", "{0}|{1}", "de-en"),
         ("id|review|translation", "{n}|{0}|{1}", "de-en"),

@@ -139,10 +139,11 @@ def test_a_language_that_is_given_twice_is_refused(pairs):
     assert "given twice" in pairs("moses", "--data.source_lang=de", status=2)[1]
 
 
-def test_escape_codes_do_not_reach_the_terminal(pairs, tmp_path, monkeypatch):
+def test_escape_codes_do_not_reach_the_terminal(pairs, tmp_path, monkeypatch, capsys):
     path = save(tmp_path / "a.csv", "ko,en\x1b[2J,en\x1b]0;title\x07\n물 주세요.,Water\x9b2J.,Some water.\n")
     _, message = pairs(path, status=2)
     assert "en\\u001b[2J" in message
     assert all(line.isprintable() for line in message.split("\n"))
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    assert pairs(path, "--data.columns=[1, 2]")[0] == [("물 주세요.", "Water\x9b2J.")]
+    assert main(["pairs", str(path), "--data.columns=[1, 2]", *LANGUAGES]) == 0
+    assert capsys.readouterr().out == '{"ko": "물 주세요.", "en": "Water\\u009b2J."}\n'

@@ -93,6 +93,10 @@ class Chooser:
             raise (UserError if found else NoSentenceColumn)(f"{self._listing(problem)}\nSet {key} by name or number.")
         return found[0]
 
+    @property
+    def _is_monolingual(self) -> bool:
+        return len(set(map(language_code, self.wanted.languages))) == 1
+
     def _named(self, lang: str, free: list[Column]) -> list[Column]:
         if self.wanted.languages[0] == self.wanted.languages[1]:
             return []
@@ -108,8 +112,7 @@ class Chooser:
         lang = self.wanted.languages[SIDES.index(side)]
         if named := self._named(lang, free):
             return _narrowed(named, lambda column: column.holds_sentences)
-        is_monolingual = len(set(map(language_code, self.wanted.languages))) == 1
-        free = [column for column in free if is_monolingual or not names_a_language(column.name)]
+        free = [column for column in free if self._is_monolingual or not names_a_language(column.name)]
         with_role = [column for column in free if role_of(column.name) and not is_metadata(column.name)]
         # 원문 is the side that was written first, so in the other direction it is the target.
         other_lang = self.wanted.languages[1 - SIDES.index(side)]
@@ -143,7 +146,9 @@ class Chooser:
         def is_version(rival: Column) -> bool:
             if stage_of(rival.name) > 0 and (language_match(rival.name, lang) or role_of(rival.name) == side):
                 return True
-            return rival.likeness(column) > max(_SAME_SENTENCES, rival.likeness(other))
+            # A summary is like its headline without being a version of it.
+            may_be = stage_of(rival.name) > 0 or not self._is_monolingual
+            return may_be and rival.likeness(column) > max(_SAME_SENTENCES, rival.likeness(other))
 
         versions = [column, *(rival for rival in free if rival.rows != column.rows and is_version(rival))]
         # A column named `review` that is unlike the text may be remarks on it, or a translation made afresh.

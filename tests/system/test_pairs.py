@@ -135,6 +135,10 @@ def test_a_code_page_that_is_not_guessed_is_suggested(pairs, tmp_path):
     assert pairs(korean, as_korean)[0] == [("물", "water")]
 
 
+def test_escape_codes_do_not_reach_the_log(pairs, tmp_path):
+    assert '"ko\\u001b[2J"' in pairs(save(tmp_path / "a.csv", "ko\x1b[2J,en\n물,water\n"))[1]
+
+
 def test_a_language_that_is_given_twice_is_refused(pairs):
     assert "given twice" in pairs("moses", "--data.source_lang=de", status=2)[1]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from graftmt.cli.comparing import print_table
 from graftmt.config import load_config
-from graftmt.errors import UserError
+from graftmt.errors import UserError, printable
 from graftmt.files import json_text, user_path
 from graftmt.languages import SIDES
 
@@ -70,7 +70,7 @@ def _print_tables(analysis: dict[str, Any]) -> None:
         if rule["examples"]:
             console.print(f"\nExamples: {name}", style="bold")
         for example in rule["examples"][:SHOWN_EXAMPLES]:
-            console.print(f"{example['file']}, line {example['line']}", style="dim", soft_wrap=True)
+            console.print(printable(f"{example['file']}, line {example['line']}"), style="dim", soft_wrap=True)
             for side in SIDES:
                 # The quotes show an empty side, and control characters come out escaped.
                 console.print(f"  {example[side]!r}", no_wrap=True, overflow="ellipsis")

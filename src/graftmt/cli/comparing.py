@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from graftmt.errors import printable
 from graftmt.files import json_text
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def print_table(
     ]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for row in rows:
-        table.add_row(*map(Text, row))
+        table.add_row(*map(Text, map(printable, row)))
     # Wide enough for any table, since rich would otherwise break names and figures.
     Console(width=None if fold else 1000).print(table)
 

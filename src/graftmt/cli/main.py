@@ -14,7 +14,7 @@ from importlib.metadata import version
 from io import TextIOWrapper
 
 from graftmt.config.loading import split_overrides
-from graftmt.errors import UserError, nearest
+from graftmt.errors import UserError, nearest, printable
 
 COMMANDS = {
     "train": "Train a translator",
@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         if error.filename is None:
             raise
-        print(f"graftmt: {error.filename}: {error.strerror}.", file=sys.stderr)
+        print(printable(f"graftmt: {error.filename}: {error.strerror}."), file=sys.stderr)
         return UserError.exit_status
     return 0
 
@@ -88,7 +88,7 @@ class _CurrentStderr:
     """A progress bar replaces `sys.stderr` while it is shown, so as to print messages above itself."""
 
     def write(self, text: str) -> None:
-        sys.stderr.write(text)
+        sys.stderr.write(printable(text))
 
     def flush(self) -> None:
         sys.stderr.flush()

@@ -8,6 +8,7 @@ from typing import Any
 from graftmt.config.loading import load_args
 from graftmt.config.section import validate
 from graftmt.config.tokenizer import CORPUS_KEYS, TokenizerJob
+from graftmt.errors import printable
 from graftmt.files import json_text
 
 logger = logging.getLogger(__name__)
@@ -48,6 +49,6 @@ def _print_report(report: dict[str, Any]) -> None:
         ["Tokenizer", "Vocabulary", "Tokens a word", "Unknown", "Round trip"],
         [[cell.format(**row) for cell in formats] for row in report["tokenizers"]],
     )
-    print(f"\n{report['sample']}")
+    print(printable(f"\n{report['sample']}"))
     for row in report["tokenizers"]:
-        print(f"  {row['tokenizer']}: {' '.join(row['sample_tokens'])}")
+        print(printable(f"  {row['tokenizer']}: {' '.join(row['sample_tokens'])}"))

@@ -20,7 +20,7 @@ from graftmt.tokenization.pair import Tokenizers
 logger = logging.getLogger(__name__)
 
 # Raise this when the same settings would give another result.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def corpora_folder(data: DataConfig) -> Path:

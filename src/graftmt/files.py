@@ -1,14 +1,26 @@
 """Paths as users type them, JSON files, and writes that a kill cannot leave half made."""
 
+import errno
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from graftmt.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+# safetensors, tokenizers and torch write from native code, and say why they failed only in words.
+_NO_SPACE = (
+    *map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
+    "PytorchStreamWriter failed writing",
+    "unexpected pos",
+)
 
 
 def user_path(name: str | Path) -> Path:
@@ -16,18 +28,47 @@ def user_path(name: str | Path) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
+def unused_path(path: Path) -> Path:
+    """`page.html`, or else the first of `page-2.html`, `page-3.html` and so on that is free."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return next(name for name in chain([path], numbered) if not os.path.lexists(name))
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return not isinstance(error, UserError) and any(words in str(error) for words in _NO_SPACE)
+
+
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """A scratch file that takes the name `path` once it is written and on the disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Commands that share a sweep may write at the same moment.
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+def writing(name: str | Path, scratch: Path | None = None) -> Iterator[None]:
+    """A full disk becomes an `OSError` for `name`, unless the error already names a file outside `scratch`."""
     try:
-        yield partial
-        flush_to_disk(partial)
-        partial.replace(path)
+        yield
+    except Exception as error:
+        file = getattr(error, "filename", None)
+        if is_disk_full(error) and (not file or (scratch and Path(file).is_relative_to(scratch))):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(name)) from error
+        raise
+
+
+@contextmanager
+def whole_file(path: Path, keep_unfinished: bool = False) -> Iterator[Path]:
+    """A scratch file that takes the name `path` once it is written and on the disk."""
+    # Commands that share a sweep may write at the same moment.
+    name = f"{path.name}.{os.getpid()}.partial"
+    # In containers process ids repeat, so an earlier job's unfinished work may have this name.
+    partial = unused_path(path.with_name(name)) if keep_unfinished else path.with_name(f".{name}")
+    try:
+        with writing(path, partial):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.touch()
+            yield partial
+            flush_to_disk(partial)
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        if keep_unfinished and partial.exists() and partial.stat().st_size:
+            logger.warning("What was written so far is in %s.", partial)
+        elif partial.exists():
+            partial.unlink()
 
 
 def flush_to_disk(path: Path) -> None:

@@ -1,63 +1,77 @@
-"""A command's output folder: checked before the work, and filled only when the work is done."""
+"""Folders that are filled only when the work is done, so that a kill or a full disk costs no earlier result."""
 
+import logging
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+
+from filelock import FileLock, Timeout
 
 from graftmt.errors import UserError
+from graftmt.files import flush_to_disk, read_json, write_json, writing
 
-# The files that tell each kind of folder. An export has a checkpoint's too, so the first match counts.
-_MARKS = {
-    "run": ("run.json",),
-    "export": ("graftmt.json", "model.bin"),
-    "checkpoint": ("graftmt.json",),
-    "evaluation": ("scores.json",),
-    "tokenizer": ("tokenizer.json", "training.yaml"),
-}
+logger = logging.getLogger(__name__)
+
+_WORK = ".graftmt-partial"
+_PLAN = "plan.json"
+_SIZES = "sizes.json"
+# Readers know a result by these. They leave first and arrive last, so a part never passes for all of it.
+_TELLING = ("config.json", "tokenizer.json", "scores.json")
 
 
 @contextmanager
-def output_folder(
-    path: Path, kind: Literal["export", "checkpoint", "evaluation", "tokenizer"], overwrite: bool
-) -> Iterator[Path]:
-    """As `whole_folder`, for a path that a user gave. `overwrite` replaces only earlier output of the same kind."""
-    if path.exists() and not path.is_dir():
-        raise UserError(f"{path} is a file. Give the name of a folder.")
+def whole_folder(path: Path, outdated: Callable[[list[str]], Iterable[str]] = lambda names: ()) -> Iterator[Path]:
+    """A scratch folder whose files move into `path` on success, in place of any with the same names.
+
+    `outdated` is given those names just before. It returns further files to remove, or raises to call the move off.
+    """
     real = path.resolve()
-    if is_model_name(real.name) and _kind_of(real.parent) == "run":
-        raise UserError(f"{path} is where a run keeps one of its own models. Choose another folder.")
-    # Hidden entries are a file manager's, or the scratch of a job that was killed.
-    if path.exists() and any(not entry.name.startswith(".") for entry in path.iterdir()):
-        if (found := _kind_of(path)) != kind:
-            held = f"holds {'an' if found[0] == 'e' else 'a'} {found}" if found else "is not empty"
-            raise UserError(f"{path} {held}, and --overwrite replaces only an earlier {kind}. Choose another folder.")
-        if not overwrite:
-            raise UserError(f"{path} holds an earlier {kind}. Choose another folder, or add --overwrite.")
-    with whole_folder(path) as scratch:
-        yield scratch
-
-
-@contextmanager
-def whole_folder(path: Path) -> Iterator[Path]:
-    """A scratch folder whose entries move into `path` on success. Entries of other names are never touched."""
-    existed = path.exists()
     # Inside an existing folder, since it may be a mount point, or the only place that can be written.
-    parent = path if existed else path.parent
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=parent) as scratch:
-        new = Path(scratch, "new")
-        new.mkdir()
-        yield new
-        if not existed:
-            new.rename(path)
-            return
-        for entry in list(new.iterdir()):
-            if (path / entry.name).is_dir():
-                (path / entry.name).rename(Path(scratch, f"old-{entry.name}"))
-            entry.replace(path / entry.name)
+    work = real / _WORK if real.is_dir() else real.with_name(f".{real.name}{_WORK}")
+    with writing(path, work), _locked(work, path):
+        _settle(work)
+        try:
+            (new := work / "new").mkdir()
+            yield new
+            if work.parent != real:
+                new.rename(real)
+                return
+            arriving = file_names(new)
+            leaving = [name for name in {*outdated(arriving), *arriving} if (real / name).is_file()]
+            for name in arriving:
+                flush_to_disk(new / name)
+            write_json(work / _PLAN, {"leaving": _telling_last(leaving)[::-1], "arriving": _telling_last(arriving)})
+            _settle(work)
+        finally:
+            # Also ends a move that Ctrl-C cut short.
+            _settle(work)
+
+
+def fill_cache_entry(entry: Path, build: Callable[[Path], None]) -> None:
+    """Builds `entry`, unless it is there and intact. The caller holds a lock on it."""
+    if is_intact(entry):
+        return
+    if entry.exists():
+        logger.info("The cache entry %s is incomplete, so it is built again.", entry)
+        shutil.rmtree(entry)
+    with whole_folder(entry) as new:
+        build(new)
+        write_json(new / _SIZES, {name: (new / name).stat().st_size for name in file_names(new)})
+
+
+def is_intact(entry: Path) -> bool:
+    """Whether every file of a cache entry has the size that it was written with."""
+    try:
+        sizes = read_json(entry / _SIZES)
+        return bool(sizes) and all((entry / name).stat().st_size == size for name, size in sizes.items())
+    except (FileNotFoundError, UserError):
+        return False
+
+
+def file_names(folder: Path) -> list[str]:
+    return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
 
 
 def is_model_name(name: str) -> bool:
@@ -65,5 +79,48 @@ def is_model_name(name: str) -> bool:
     return bool(re.fullmatch(r"final|checkpoint-\d+", name))
 
 
-def _kind_of(folder: Path) -> str | None:
-    return next((kind for kind, marks in _MARKS.items() if all((folder / mark).is_file() for mark in marks)), None)
+@contextmanager
+def _locked(work: Path, path: Path) -> Iterator[None]:
+    """The system releases the lock when its process ends, so whatever its holder finds in `work` is a dead job's."""
+    work.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(work / "lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"Another command is writing {path}. Wait for it, or choose another folder.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            (work / "lock").unlink(missing_ok=True)
+            work.rmdir()
+
+
+def _settle(work: Path) -> None:
+    """Carries out the planned move, if there is one, and clears the scratch. After a kill it goes on where it was.
+
+    All old files leave before a new one arrives. So the two are never mixed, and `new` or `old` always has a full set.
+    """
+    plan = read_json(work / _PLAN)
+    for name in plan.get("leaving", ()):
+        if not (work / "old" / name).exists():
+            _move(work.parent / name, work / "old" / name)
+    for name in plan.get("arriving", ()):
+        _move(work / "new" / name, work.parent / name)
+    (work / _PLAN).unlink(missing_ok=True)
+    for entry in work.iterdir():
+        if entry.is_dir():
+            shutil.rmtree(entry)
+        elif entry.name != "lock":
+            entry.unlink()
+
+
+def _move(file: Path, destination: Path) -> None:
+    if file.exists():
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        file.replace(destination)
+
+
+def _telling_last(names: list[str]) -> list[str]:
+    return sorted(names, key=lambda name: (name in _TELLING, name))

@@ -84,3 +84,21 @@ def test_sentences_stay_text_in_the_terminal_and_in_a_browser(capsys, tmp_path, 
 def test_the_report_never_replaces_a_file_of_another_kind(capsys, tmp_path, settings):
     assert main(["analyze", "--config", "ko2en.yaml", *settings, "--report", str(tmp_path / "pairs.csv")]) == 2
     assert ".html" in capsys.readouterr().err
+
+
+def test_a_users_page_is_never_replaced(capsys, tmp_path, settings):
+    (page := tmp_path / "mine.html").write_text("mine")
+    for flags in ([], ["--overwrite"]):
+        assert main(["analyze", "--config", "ko2en.yaml", *settings, "--report", str(page), *flags]) == 2
+        assert "Choose another name." in capsys.readouterr().err
+    assert page.read_text() == "mine"
+
+
+def test_the_default_page_takes_a_free_name_unless_asked_to_overwrite(capsys, tmp_path, settings):
+    analyze(capsys, *settings)
+    first = (tmp_path / "run-corpus.html").read_bytes()
+    analyze(capsys, *settings, "--data.test=None")
+    assert (tmp_path / "run-corpus.html").read_bytes() == first
+    analyze(capsys, *settings, "--data.test=None", "--overwrite")
+    assert (tmp_path / "run-corpus.html").read_bytes() != first
+    assert sorted(page.name for page in tmp_path.glob("*.html")) == ["run-corpus-2.html", "run-corpus.html"]

@@ -9,6 +9,7 @@ from transformers import AutoModelForSeq2SeqLM
 from graftmt import Translator
 from graftmt.cli.main import main
 from graftmt.model.checkpoints import mark_whole
+from graftmt.outputs import LISTING
 
 
 @pytest.fixture
@@ -97,7 +98,7 @@ def test_nothing_is_overwritten_unasked(run, tmp_path, capsys):
     (output / "notes.txt").write_text("mine")
     for arguments, message in [
         ((run, "--last=2", "--output", output, "--overwrite"), "is not empty"),
-        ((run, "--last=2", "--output", run / "checkpoint-30", "--overwrite"), "one of the checkpoints"),
+        ((run, "--last=2", "--output", run / "checkpoint-30", "--overwrite"), "also an input"),
         ((run, "--last=4", "--output", output), "from 1 to 3"),
         ((run / "checkpoint-2", "--output", output), "two or more"),
     ]:
@@ -109,4 +110,4 @@ def test_nothing_is_overwritten_unasked(run, tmp_path, capsys):
     assert average(run, "--last=2", "--output", output) == 2
     assert average(run, "--last=2", "--output", output, "--overwrite") == 0
     assert (output / "notes.txt").read_text() == "mine"
-    assert not list(output.glob(".*"))
+    assert list(output.glob(".*")) == [output / LISTING]

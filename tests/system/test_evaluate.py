@@ -1,15 +1,21 @@
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from graftmt.cli.main import main
+from graftmt.config.loading import read_yaml, to_yaml
+from graftmt.corpus.digests import DIGESTS
 from graftmt.scoring.metrics import score_corpus
 from tests.support.browser import MARKUP, open_page
 from tests.support.outputs import write_lines
+from tests.support.tiny import tiny_seq2seq
 from tests.support.toy import toy_pairs, write_csv
 
 PAIRS = toy_pairs(12, seed=5, lengths=(4, 5))
@@ -186,3 +192,85 @@ def test_a_split_that_is_asked_for_must_be_there(evaluate, toy_checkpoint, tmp_p
     write_csv(tmp_path / "corpus/test.csv", PAIRS[:3])
     evaluate(toy_checkpoint, "--data=corpus", "--split=test", "--no-loss", "--output=out")
     assert len(next(Path("out/translations").iterdir()).read_text().splitlines()) == 3
+
+
+def test_overwrite_spares_users_files_among_the_translations(evaluate, toy_checkpoint, tmp_path):
+    flags = ("--no-loss", "--output=out", "--overwrite")
+    evaluate(toy_checkpoint, toy_checkpoint, "--data=pairs.csv", *flags)
+    mine = write_csv(tmp_path / "out/translations/mine.csv", PAIRS)
+    evaluate(toy_checkpoint, "--data", mine, *flags)
+    [ours] = set(Path("out/translations").resolve().iterdir()) - {mine}
+    assert mine.read_bytes() == Path("pairs.csv").read_bytes()
+    assert "also an input" in evaluate(toy_checkpoint, "--data=pairs.csv", "--ref", ours, *flags, status=2)
+
+
+def test_a_model_that_records_no_languages_takes_the_flags_that_are_suggested(evaluate):
+    model = tiny_seq2seq("plain", "bart")
+    command = (model, "--data=pairs.csv", "--no-loss", "--engine=transformers", "--generate.max_new_tokens=3")
+    assert "Give --data.source_lang and --data.target_lang" in evaluate(*command, status=2)
+    assert evaluate(*command, "--data.source_lang=ko", "--data.target_lang=en")[0]["sentences"] == len(PAIRS)
+
+
+@pytest.fixture
+def mixed(run, evaluate, tmp_path, monkeypatch):
+    """A moved run with no cache, and `mixed.csv`: five pairs that it trained on, then `held_out.csv`'s."""
+    shutil.copytree(run, "moved")
+    monkeypatch.setenv("GRAFTMT_CACHE", str(tmp_path / "empty-cache"))
+    trained = [(f"{ko}!", f"{en} too") for ko, en in toy_pairs(5, 1, lengths=(3, 6))]
+    held_out = [(ko, f"moon {en}") for ko, en in toy_pairs(15, 4, lengths=(3, 6))]
+    write_csv(tmp_path / "trained.csv", trained)
+    write_csv(tmp_path / "held_out.csv", held_out)
+    write_csv(tmp_path / "mixed.csv", trained + held_out)
+
+
+def change_config(run, section, **settings):
+    config = read_yaml(Path(run, "config.yaml"))
+    Path(run, "config.yaml").write_text(to_yaml(config | {section: config[section] | settings}), "utf-8")
+
+
+def test_the_overlap_with_training_is_given_with_the_scores_without_it(evaluate, mixed, toy_checkpoint, capsys):
+    change_config("moved", "data", train="gone.csv")
+    systems = evaluate("moved", toy_checkpoint, "--data=mixed.csv", "--no-loss", "--output=out")
+    assert [system["overlap"] for system in systems] == [5, None]
+    clean = evaluate("moved", toy_checkpoint, "--data=held_out.csv", "--no-loss")
+    assert (clean[0]["overlap"], "without_overlap" in clean[0]) == (0, False)
+    for system, expected in zip(systems, clean, strict=True):
+        assert {"sentences", "bleu", "bleu_ci", "chrf", "rougeL"} <= system["without_overlap"].keys()
+        assert system["without_overlap"] == pytest.approx({key: expected[key] for key in system["without_overlap"]})
+    assert "bleu_p_value" in systems[1]["without_overlap"]
+    assert systems[0]["bleu"] != clean[0]["bleu"]
+
+    notice, bleu = "5 of the 20 sources were trained on", f"{clean[0]['bleu']:.2f}"
+    assert main(["evaluate", "moved", "--data=mixed.csv", "--no-loss", "--resamples=0"]) == 0
+    assert bleu in capsys.readouterr().out.split(notice)[1].split("Without overlap")[1]
+    with open_page(Path("out/report.html").resolve()) as page:
+        assert notice in page.inner_text(".notice")
+        assert page.inner_text("#without-overlap tbody td b") == bleu
+
+    [system] = evaluate("moved", "--data=trained.csv", "--no-loss")
+    assert (system["overlap"], system["without_overlap"]) == (5, {"sentences": 0})
+    assert list(Path("moved").rglob(DIGESTS.name)) == [Path("moved", DIGESTS)]
+
+
+def test_a_later_stage_has_the_overlap_of_the_run_that_it_began_from(evaluate, mixed):
+    shutil.copytree("moved", "second")
+    np.savez("second" / DIGESTS, seed=0, keys=np.array([1], np.uint64))
+    assert evaluate("second", "--data=mixed.csv", "--no-loss")[0]["overlap"] == 0
+    change_config("second", "model", checkpoint="moved/final")
+    assert evaluate("second", "--data=mixed.csv", "--no-loss")[0]["overlap"] == 5
+
+
+def test_a_run_with_no_digests_has_its_corpus_read_again_if_it_can_be(mixed, capsys):
+    def overlap_and_log():
+        assert main(["evaluate", "moved", "--data=mixed.csv", "--no-loss", "--json", "--resamples=0"]) == 0
+        printed = capsys.readouterr()
+        return json.loads(printed.out)[0]["overlap"], re.findall("an estimate|not checked|is damaged", printed.err)
+
+    os.truncate("moved" / DIGESTS, 100)
+    assert overlap_and_log() == (None, ["not checked", "is damaged"])
+    ("moved" / DIGESTS).unlink()
+    assert overlap_and_log() == (5, [])
+    change_config("moved", "data", train="trained.csv")
+    assert overlap_and_log() == (5, ["an estimate"])
+    change_config("moved", "data", train="gone.csv")
+    assert overlap_and_log() == (None, ["not checked"])

@@ -1,13 +1,23 @@
 import json
+import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import ctranslate2
 import pytest
+import torch
 from tokenizers import Tokenizer
 
 from graftmt import Translator
 from graftmt.cli.main import main
 from graftmt.corpus.splits import TextPairs, save_split
+from graftmt.model.assembly import build_model
+from graftmt.model.checkpoints import save_checkpoint
+from graftmt.tokenization.loading import load_tokenizers
+from tests.support.fixtures import toy_config
+from tests.support.tiny import tiny_encoder
 from tests.support.toy import toy_pairs, write_csv
 
 PAIRS = toy_pairs(30, seed=1)
@@ -17,7 +27,8 @@ SOURCES, TARGETS = map(list, zip(*PAIRS, strict=True))
 @pytest.fixture
 def run(toy_checkpoint, tmp_path):
     shutil.copytree(toy_checkpoint, tmp_path / "run" / "final")
-    (tmp_path / "run" / "config.yaml").write_text("{}")
+    for name in ("config.yaml", "run.json"):
+        (tmp_path / "run" / name).write_text("{}")
     save_split(tmp_path / "run", "validation", TextPairs(SOURCES, TARGETS))
     return tmp_path / "run"
 
@@ -48,6 +59,8 @@ def test_quantising_prints_its_cost_on_the_runs_validation_set(run, tmp_path, ca
 
 
 def test_the_cost_can_be_measured_on_a_file(toy_checkpoint, tmp_path, capsys):
+    assert export(toy_checkpoint, tmp_path / "unmeasured", "--quantization=float16") == 0
+    assert "Give --data FILE to measure" in capsys.readouterr().out
     data = write_csv(tmp_path / "pairs.csv", [(source, f"{target} moon") for source, target in PAIRS])
     assert export(toy_checkpoint, tmp_path / "export", "--quantization=float16", "--data", str(data), "--json") == 0
     report = json.loads(capsys.readouterr().out)
@@ -67,3 +80,18 @@ def test_a_refused_export_leaves_no_folder(run, tmp_path, capsys):
     assert export(run, tmp_path / "export", "--generate.repetition_penalty=1.5") == 2
     assert "cannot honour generate.repetition_penalty" in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [run]
+
+
+def test_the_example_in_the_docs_takes_a_character_that_the_tokenizer_lacks(tiny_parts, tmp_path):
+    # A Unigram tokenizer, unlike a WordPiece one, gives an unknown character's own text as its token.
+    config = toy_config(encoder=tiny_encoder(tmp_path / "encoder", "xlm-roberta"), decoder=tiny_parts.decoder)
+    tokenizers = load_tokenizers(config)
+    torch.manual_seed(0)
+    save_checkpoint(build_model(config, tokenizers).model, tokenizers, tmp_path / "model")
+    assert export(tmp_path / "model", tmp_path / "ko2en-int8", "--generate.max_new_tokens=2") == 0
+
+    docs = (Path(__file__).parents[2] / "docs/translating.md").read_text("utf-8")
+    [example] = re.findall(r"```python\n(import ctranslate2.*?)```", docs, re.DOTALL)
+    script = example.replace("안녕하세요.", "됭 고양이") + "print(source.token_to_id('됭'), len(result.hypotheses))"
+    assert "됭 고양이" in script
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).endswith("None 1\n")

@@ -125,3 +125,22 @@ def test_no_script_shadows_a_dependency():
     assert "evaluate" in taken
     assert scripts
     assert [script for script in scripts if script.stem in taken] == []
+
+
+@pytest.mark.parametrize(
+    ("report", "message"),
+    [("ref.ko", "also an input"), ("link.html", "also an input"), ("mine.html", "only what this command wrote")],
+)
+def test_a_report_replaces_no_input_and_no_users_file(score, tmp_path, report, message):
+    (tmp_path / "link.html").symlink_to("out.ko")
+    (tmp_path / "mine.html").write_text("<title>Evaluation on Monday</title>")
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    assert message in score(*KOREAN, "--report", report, "--overwrite", status=2)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_ter_that_is_left_out_can_be_asked_for(score, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("graftmt.scoring.comparison._MAX_UNASKED_TER_CELLS", 0)
+    assert main(["score", *KOREAN]) == 0
+    assert "add --metrics ter" in capsys.readouterr().err
+    assert "ter" in score(*KOREAN, "--json", "--metrics", "ter")[0]

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shlex
 import subprocess
 import sys
 import unicodedata
@@ -117,3 +118,18 @@ def test_long_lines_are_reported_by_number(checkpoint, tmp_path, capsys, setting
 def test_mistakes_are_named(checkpoint, input_file, capsys, options, message):
     assert main(["translate", checkpoint, "--input", input_file, *options]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("shell", ["{} < input.ko", "{} --input /dev/stdin < input.ko", "cat input.ko | {}"])
+def test_the_input_is_never_replaced_however_it_arrives(checkpoint, input_file, tmp_path, shell):
+    command = shlex.join([sys.executable, "-m", "graftmt", "translate", checkpoint, "--output=input.ko", "--overwrite"])
+    process = subprocess.run(shell.format(command), shell=True, cwd=tmp_path, capture_output=True, text=True)
+    assert (process.returncode, "input.ko is also an input" in process.stderr) == (2, True)
+    assert (tmp_path / "input.ko").read_text("utf-8").splitlines() == SOURCES
+
+
+def test_a_pipe_may_replace_an_earlier_output_through_a_link(graftmt, checkpoint, tmp_path):
+    (tmp_path / "output.en").write_text("earlier")
+    (tmp_path / "link.en").symlink_to("output.en")
+    graftmt("translate", checkpoint, "--output", tmp_path / "link.en", "--overwrite", stdin=SOURCES[0])
+    assert (tmp_path / "output.en").read_text() == f"{TARGETS[0]}\n"

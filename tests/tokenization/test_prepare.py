@@ -5,11 +5,15 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
+import numpy as np
 import pytest
+from xxhash import xxh3_64_intdigest
 
 from graftmt.config import DataConfig
+from graftmt.corpus.digests import among_digests
 from graftmt.corpus.splits import TextPairs, load_saved_split
 from graftmt.errors import UserError
 from graftmt.tokenization import encoding, prepare
@@ -173,3 +177,29 @@ def test_the_misalignment_rule_drops_pairs_whose_embeddings_disagree(tmp_path, t
     with pytest.raises(UserError, match=r"data\.clean\.embedding_model"):
         missing = clean | {"embedding_model": str(tmp_path / "missing")}
         prepare_corpus(data_config(tmp_path, rows, clean=missing, **settings), tokenizers)
+
+
+def test_a_cache_with_any_file_truncated_is_built_again(tmp_path, tokenizers, builds):
+    data = data_config(tmp_path, PAIRS)
+    first = prepare_corpus(data, tokenizers)
+    expected = (first.train[:], first.validation, first.fingerprint)
+    files = [file for file in first.folder.rglob("*") if file.is_file()]
+    for file in files:
+        os.truncate(file, file.stat().st_size // 2)
+        corpus = prepare_corpus(data, tokenizers)
+        assert (corpus.train[:], corpus.validation, corpus.fingerprint) == expected
+    assert len(builds) == 1 + len(files) > 5
+
+
+def test_a_run_keeps_digests_of_exactly_the_sources_that_it_trains_on(tmp_path, tokenizers):
+    corpus = prepare_corpus(data_config(tmp_path, PAIRS + LONG, max_train_pairs=50, split_seed=3), tokenizers)
+    corpus.save_to_run(tmp_path / "run")
+    sources = [source for source, _ in PAIRS + LONG]
+    found = among_digests(tmp_path / "run", [f"“{source}!”" for source in sources])
+    assert sorted(compress(sources, found)) == sorted(corpus.train[:]["source"])
+
+
+def test_stored_digests_keep_their_meaning(tmp_path):
+    (tmp_path / "data").mkdir()
+    np.savez(tmp_path / "data/trained_sources.npz", seed=3, keys=np.array([xxh3_64_intdigest(b"a cat", 3)], np.uint64))
+    assert among_digests(tmp_path, ["A cat.", "A dog."]).tolist() == [True, False]

@@ -8,7 +8,7 @@ from typing import Any
 from graftmt.cli.comparing import print_table
 from graftmt.config import load_config
 from graftmt.errors import UserError
-from graftmt.files import json_text, user_path
+from graftmt.files import json_text, unused_path, user_path, writing
 from graftmt.languages import SIDES
 
 logger = logging.getLogger(__name__)
@@ -26,31 +26,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--report", type=Path, metavar="FILE.html", help="the page to write (default: train.output_dir + -corpus.html)"
     )
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier report of the same name")
 
 
 def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     from graftmt.corpus.reader import check_corpora
+    from graftmt.reports.page import output_page
 
     config = load_config(arguments.config, overrides)
     report = user_path(arguments.report or Path(f"{Path(config.train.output_dir)}-corpus.html"))
     if report.suffix.lower() not in (".html", ".htm") or report.is_dir():
         raise UserError(f"--report is {report}, but should name an .html file.")
+    # The command is run again and again while a corpus is mended, and should not stop over a name that we chose.
+    if not (arguments.report or arguments.overwrite):
+        report = unused_path(report)
     check_corpora(config.data)
 
-    from graftmt.reports.corpus import write_corpus_report
-    from graftmt.tokenization.analysis import analyze_corpus
-    from graftmt.tokenization.loading import load_tokenizers
+    with output_page("corpus.html", report, arguments.overwrite) as page:
+        from graftmt.reports.corpus import write_corpus_report
+        from graftmt.tokenization.analysis import analyze_corpus
+        from graftmt.tokenization.cache import corpora_folder
+        from graftmt.tokenization.loading import load_tokenizers
 
-    budget = config.train.max_batch_tokens
-    budget = budget if isinstance(budget, int) else TYPICAL_BATCH_TOKENS
-    analysis = analyze_corpus(config.data, load_tokenizers(config), budget)
+        budget = config.train.max_batch_tokens
+        budget = budget if isinstance(budget, int) else TYPICAL_BATCH_TOKENS
+        with writing(corpora_folder(config.data)):
+            analysis = analyze_corpus(config.data, load_tokenizers(config), budget)
+        write_corpus_report(analysis, page)
     if arguments.json:
         print(json_text(analysis))
     else:
         _print_tables(analysis)
     for warning in analysis["warnings"]:
         logger.warning(warning)
-    write_corpus_report(analysis, report)
     logger.info("Histograms and more examples: %s", report)
 
 

@@ -25,17 +25,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     from graftmt.config import load_config
-    from graftmt.folders import output_folder
     from graftmt.model.selection import select_checkpoints
+    from graftmt.outputs import output_folder
 
     config, output = load_config(None, overrides), user_path(arguments.output)
     selected = dict(select_checkpoints(arguments.checkpoints, arguments.all_checkpoints, arguments.last))
     folders = [folder.resolve() for folder in selected.values()]
     if len(set(folders)) < 2:
         raise UserError("Give two or more different checkpoints, or a run with --all-checkpoints or --last N.")
-    if output.resolve() in folders:
-        raise UserError(f"{output} is one of the checkpoints to average. Give --output another folder.")
-    with output_folder(output, "checkpoint", arguments.overwrite) as folder:
+    inputs = [*folders, config.model.source_tokenizer, config.model.target_tokenizer]
+    with output_folder(output, "checkpoint", arguments.overwrite, inputs) as folder:
         from graftmt.model.averaging import average_checkpoints
 
         average_checkpoints(list(selected.values()), folder, config)

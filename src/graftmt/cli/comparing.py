@@ -1,13 +1,17 @@
 """The arguments and the printing that `evaluate` and `score` share."""
 
 import argparse
+import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from graftmt.files import json_text
 
 if TYPE_CHECKING:
+    from graftmt.reports.scores import ScoreTable
     from graftmt.scoring.comparison import System
+
+logger = logging.getLogger(__name__)
 
 
 def add_comparison_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,22 +33,34 @@ def add_comparison_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def print_systems(systems: Sequence["System"], as_json: bool) -> None:
+    from graftmt.reports.scores import describe_overlap, score_table
+
+    overlap = describe_overlap(systems)
     if as_json:
         print(json_text([system.as_json() for system in systems]))
+        if overlap:
+            logger.warning(overlap.notice)
         return
 
-    from graftmt.reports.scores import score_table
-
     scores = score_table({system.name: system.scores for system in systems})
+    _print_scores(scores, "System")
+    if overlap:
+        print(f"\n{overlap.notice}")
+        if overlap.table:
+            print()
+            _print_scores(overlap.table, "Without overlap")
+    signatures = [f"{name} {signature}" for name, signature in scores.signatures.items()]
+    print("", *filter(None, [scores.legend, *signatures]), sep="\n")
+
+
+def _print_scores(scores: "ScoreTable", first_heading: str) -> None:
     print_table(
-        ["System", *(heading.replace(" ", "\n").replace("/s", "\na second") for heading in scores.headings)],
+        [first_heading, *(heading.replace(" ", "\n").replace("/s", "\na second") for heading in scores.headings)],
         [
             [name, *(f"{cell.value} {cell.interval}\n{cell.test}".strip() for cell in cells)]
             for name, cells in scores.rows.items()
         ],
     )
-    signatures = [f"{name} {signature}" for name, signature in scores.signatures.items()]
-    print("", *filter(None, [scores.legend, *signatures]), sep="\n")
 
 
 def print_table(

@@ -45,8 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     from graftmt.config import load_config
     from graftmt.decoding.comparison import compare_checkpoints, find_evaluation_set, save_comparison
-    from graftmt.folders import output_folder
     from graftmt.model.selection import select_checkpoints
+    from graftmt.outputs import output_folder
     from graftmt.reports.evaluation import write_evaluation_report
 
     config = load_config(None, overrides)
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     # Jobs that start in the same second get different folders.
     new_name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
     output = user_path(arguments.output or Path("runs", "evaluations", new_name))
-    with output_folder(output, "evaluation", arguments.overwrite) as folder:
+    with output_folder(output, "evaluation", arguments.overwrite, [*data.files, *arguments.ref]) as folder:
         systems = compare_checkpoints(
             checkpoints,
             data,

@@ -15,6 +15,7 @@ from io import TextIOWrapper
 
 from graftmt.config.loading import split_overrides
 from graftmt.errors import UserError, nearest
+from graftmt.files import is_disk_full, writing
 
 COMMANDS = {
     "train": "Train a translator",
@@ -39,21 +40,40 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         _dispatch(list(sys.argv[1:] if argv is None else argv), is_process=argv is None)
+        with writing("standard output"):
+            sys.stdout.flush()
     except UserError as error:
         print(f"graftmt: {error}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
-        # The reader, such as `head`, has enough. Python would fail again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader, such as `head`, has enough.
+        _drop_unwritable_output()
         return 1
-    except OSError as error:
-        if error.filename is None:
+    except Exception as error:
+        if not (fault := _describe_system_fault(error)):
             raise
-        print(f"graftmt: {error.filename}: {error.strerror}.", file=sys.stderr)
+        _drop_unwritable_output()
+        print(f"graftmt: {fault}", file=sys.stderr)
         return UserError.exit_status
     return 0
+
+
+def _describe_system_fault(error: Exception) -> str | None:
+    named = error if isinstance(error, OSError) and error.filename else None
+    if is_disk_full(error):
+        where = f", for {named.filename}" if named else ""
+        return f"The disk is full, or a quota is used up{where}. Free some space, and run the command again."
+    return f"{named.filename}: {named.strerror}." if named else None
+
+
+def _drop_unwritable_output() -> None:
+    """Python would fail again when it flushes at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _dispatch(argv: list[str], *, is_process: bool) -> None:

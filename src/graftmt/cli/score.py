@@ -1,11 +1,16 @@
 """`graftmt score`: compare text files with references."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from graftmt.cli.comparing import add_comparison_arguments, print_systems
 from graftmt.errors import UserError
+from graftmt.files import user_path
+
+if TYPE_CHECKING:
+    from graftmt.scoring.comparison import System
 
 SETTINGS = ("data.target_lang", "data.encoding")
 
@@ -17,16 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--target-lang", metavar="LANG", help="the language of the text, which picks BLEU's tokenizer")
     add_comparison_arguments(parser)
-    parser.add_argument("--report", type=Path, metavar="PAGE", help="write an HTML report")
+    parser.add_argument("--report", type=user_path, metavar="PAGE", help="write an HTML report")
     parser.add_argument("--source", metavar="FILE", help="the source sentences, to show in the report")
-    parser.add_argument("--overwrite", action="store_true", help="replace the report if it exists")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier report in PAGE")
 
 
 def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     from graftmt.config import load_config
     from graftmt.corpus.segments import align_segments, read_segments
-    from graftmt.scoring.comparison import compare_systems
-    from graftmt.scoring.metrics import refuse_long_lines
 
     data = load_config(None, overrides).data
     languages = {lang for lang in (arguments.target_lang, data.target_lang) if lang}
@@ -34,32 +37,41 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
         raise UserError("Give the language of the text once, as in --target-lang en. It picks BLEU's tokenizer.")
     if arguments.source and not arguments.report:
         raise UserError("--source is only shown in a report. Add --report PAGE.html, or leave it out.")
-    if arguments.report and arguments.report.exists() and not arguments.overwrite:
-        raise UserError(f"{arguments.report} exists. Choose another name, or add --overwrite.")
 
-    target_lang, metrics = languages.pop(), arguments.metrics or ()
-    files = [*arguments.ref, *arguments.outputs]
-    texts = align_segments(read_segments([*files, *filter(None, [arguments.source])], data.encoding))
-    for file in files:
+    target_lang = languages.pop()
+    files = [*arguments.ref, *arguments.outputs, *filter(None, [arguments.source])]
+    texts = align_segments(read_segments(files, data.encoding))
+    if arguments.report:
+        from graftmt.reports.evaluation import write_evaluation_report
+        from graftmt.reports.page import output_page
+
+        with output_page("evaluation.html", arguments.report, arguments.overwrite, files) as page:
+            systems = _compare(arguments, texts, target_lang)
+            write_evaluation_report(
+                page,
+                systems,
+                [texts[file] for file in arguments.ref],
+                data_name=", ".join(Path(file).name for file in arguments.ref),
+                target_lang=target_lang,
+                sources=texts.get(arguments.source),
+            )
+    else:
+        systems = _compare(arguments, texts, target_lang)
+    print_systems(systems, arguments.json)
+
+
+def _compare(arguments: argparse.Namespace, texts: Mapping[str, list[str]], target_lang: str) -> list["System"]:
+    from graftmt.scoring.comparison import compare_systems
+    from graftmt.scoring.metrics import refuse_long_lines
+
+    metrics = arguments.metrics or ()
+    for file in (*arguments.ref, *arguments.outputs):
         refuse_long_lines(texts[file], metrics, file)
-    references = [texts[file] for file in arguments.ref]
-    systems = compare_systems(
+    return compare_systems(
         [(file, texts[file]) for file in arguments.outputs],
-        references,
+        [texts[file] for file in arguments.ref],
         target_lang,
         metrics,
         ter_if_quick=not metrics,
         resamples=arguments.resamples,
     )
-    print_systems(systems, arguments.json)
-    if arguments.report:
-        from graftmt.reports.evaluation import write_evaluation_report
-
-        write_evaluation_report(
-            arguments.report,
-            systems,
-            references,
-            data_name=", ".join(Path(file).name for file in arguments.ref),
-            target_lang=target_lang,
-            sources=texts.get(arguments.source),
-        )

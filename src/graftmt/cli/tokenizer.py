@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     job = validate(TokenizerJob, load_args(arguments.config, overrides))
     from graftmt.tokenization.training.job import train_tokenizer
 
-    report = train_tokenizer(job, arguments.overwrite)
+    report = train_tokenizer(job, arguments.overwrite, arguments.config)
     if arguments.json:
         print(json_text(report))
     else:

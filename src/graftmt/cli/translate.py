@@ -3,18 +3,20 @@
 import argparse
 import json
 import logging
-import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from xxhash import xxh3_128
+
 from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS, add_engine_arguments
-from graftmt.config import load_config
+from graftmt.config import Config, load_config
 from graftmt.errors import UserError
-from graftmt.files import user_path
+from graftmt.files import user_path, writing
+from graftmt.outputs import Inputs, output_file
 
 if TYPE_CHECKING:
     from graftmt.decoding.translator import Translator
@@ -39,10 +41,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     from graftmt.decoding.lines import input_windows
-    from graftmt.decoding.translator import Translator
+    from graftmt.tokenization.runs import find_checkpoint
 
     config = load_config(None, overrides)
-    _check_files(arguments.input, arguments.output, arguments.overwrite)
+    source, target = arguments.input, arguments.output
+    if source and (source.is_dir() or not source.exists()):
+        raise UserError(f"There is no file {source}. Check the path given to --input.")
+    model = [find_checkpoint(arguments.checkpoint), config.model.source_tokenizer, config.model.target_tokenizer]
+    windows = input_windows(source, config.data.encoding)
+    if target and target.is_file() and not (source.is_file() if source else sys.stdin.seekable()):
+        windows = _unless_piped_from(target, windows, config.data.encoding)
+    with _open_output(target, arguments.overwrite, [source or "-", *model]) as output:
+        _translate_windows(arguments, config, windows, output)
+
+
+def _translate_windows(
+    arguments: argparse.Namespace, config: Config, windows: Iterable[list[str]], output: TextIO
+) -> None:
+    from graftmt.decoding.translator import Translator
+
     typed = arguments.input is None and sys.stdin.isatty()
     translator = Translator.load(
         arguments.checkpoint,
@@ -60,13 +77,12 @@ def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
         logger.info("Type a sentence and press Enter. Ctrl-D ends.")
 
     start = reported = time.monotonic()
-    with _open_output(arguments.output) as output:
-        for window in input_windows(arguments.input, config.data.encoding):
-            output.writelines(f"{line}\n" for line in _translate(translator, window, count))
-            output.flush()
-            if not typed and time.monotonic() - reported > _PROGRESS_SECONDS:
-                logger.info("%s lines so far", f"{translator.stats.lines:,}")
-                reported = time.monotonic()
+    for window in windows:
+        output.writelines(f"{line}\n" for line in _translate(translator, window, count))
+        output.flush()
+        if not typed and time.monotonic() - reported > _PROGRESS_SECONDS:
+            logger.info("%s lines so far", f"{translator.stats.lines:,}")
+            reported = time.monotonic()
     if not typed:
         _log_summary(translator, time.monotonic() - start)
 
@@ -83,40 +99,34 @@ def _path(text: str) -> Path | None:
     return None if text == "-" else user_path(text)
 
 
-def _check_files(source: Path | None, target: Path | None, overwrite: bool) -> None:
-    """Before the model loads, which can take a while."""
-    if source and (source.is_dir() or not source.exists()):
-        raise UserError(f"There is no file {source}. Check the path given to --input.")
-    if target and target.is_dir():
-        raise UserError(f"{target} is a folder. Give --output the name of a file.")
-    if target and target.is_file():
-        if source and source.samefile(target):
-            raise UserError(f"{target} is also the input. Give --output another name.")
-        if not overwrite:
-            raise UserError(f"{target} exists. Choose another name, or pass --overwrite.")
-
-
 @contextmanager
-def _open_output(path: Path | None) -> Iterator[TextIO]:
+def _open_output(path: Path | None, overwrite: bool, inputs: Inputs) -> Iterator[TextIO]:
     """A file takes its name only when it is whole. If the job stops early, the lines so far stay beside it."""
     if path is None:
-        yield sys.stdout
+        with writing("standard output"):
+            yield sys.stdout
     elif path.is_fifo() or path.is_char_device():
-        with path.open("w", encoding="utf-8") as stream:
+        with writing(path), path.open("w", encoding="utf-8") as stream:
             yield stream
     else:
-        path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-        try:
-            with partial.open("w", encoding="utf-8") as file:
-                yield file
-            partial.replace(path)
-        finally:
-            if partial.exists() and partial.stat().st_size:
-                logger.warning("The lines translated so far are in %s.", partial)
-            else:
-                partial.unlink(missing_ok=True)
+        with output_file(path, overwrite, inputs, keep_unfinished=True) as new, new.open("w", encoding="utf-8") as file:
+            yield file
+
+
+def _unless_piped_from(target: Path, windows: Iterable[list[str]], encoding: str | None) -> Iterator[list[str]]:
+    """Passes `windows` on, and raises at their end if they were the text of `target`. A pipe hides where it starts."""
+    from graftmt.corpus.text import read_lines
+
+    piped, kept = xxh3_128(), xxh3_128()
+    for window in windows:
+        piped.update("".join(map(str.strip, window)).encode())
+        yield window
+    # What cannot be read as text did not come through the pipe.
+    with suppress(UserError):
+        for line in read_lines(target, encoding):
+            kept.update(line.strip().encode())
+    if piped.digest() == kept.digest() != xxh3_128().digest():
+        raise UserError(f"{target} is also an input of this command. Choose another name.")
 
 
 def _log_summary(translator: "Translator", seconds: float) -> None:

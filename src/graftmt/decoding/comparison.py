@@ -9,10 +9,11 @@ from typing import Any
 
 from graftmt.config import Config
 from graftmt.config.loading import read_yaml
-from graftmt.corpus.reader import corpus_from_files, read_pairs
+from graftmt.corpus.reader import corpus_files, corpus_from_files, read_pairs
 from graftmt.corpus.segments import align_segments, read_segments
 from graftmt.corpus.splits import TextPairs, load_saved_split, saved_splits
 from graftmt.decoding.evaluation import evaluate_checkpoint
+from graftmt.decoding.overlap import find_overlaps, with_overlap
 from graftmt.errors import UserError
 from graftmt.files import user_path, write_json, write_text
 from graftmt.languages import language_code
@@ -34,6 +35,8 @@ class EvaluationSet:
     """One list for each set of references. The loss is taken on the first."""
     source_lang: str
     target_lang: str
+    files: list[Path]
+    """What the pairs were read from. Empty for a set that a run held out."""
 
 
 def find_evaluation_set(
@@ -53,7 +56,8 @@ def find_evaluation_set(
         if split and all(user_path(file).is_file() for file in files):
             raise UserError("--split picks a set of a run, a folder or a data set. Leave it out with --data FILE.")
         data = config.data.model_copy(update={"source_lang": languages[0], "target_lang": languages[1]})
-        read = list(read_pairs(corpus_from_files(list(files), split), data, use))
+        corpus = corpus_from_files(list(files), split)
+        read, paths = list(read_pairs(corpus, data, use)), corpus_files(corpus, data, use)
         name = ", ".join(Path(file).name for file in files)
         pairs = TextPairs([pair.source for pair in read], [pair.raw_target for pair in read])
         # The reader passes over lines that are blank on both sides, which further references have too.
@@ -61,13 +65,13 @@ def find_evaluation_set(
         rows = [pair.line - 1 for pair in read] if by_line else list(range(len(read)))
     else:
         name, pairs = _saved_set(checkpoints, split)
-        rows = list(range(len(pairs)))
+        rows, paths = list(range(len(pairs))), []
 
     texts = {f"the data ({name})": ["text"] * (rows[-1] + 1)} | read_segments(more_references, config.data.encoding)
     for file, lines in align_segments(texts).items():
         texts[file] = [lines[row] for row in rows]
     return EvaluationSet(
-        name, pairs.sources, [pairs.references, *(texts[file] for file in more_references)], *languages
+        name, pairs.sources, [pairs.references, *(texts[file] for file in more_references)], *languages, paths
     )
 
 
@@ -86,6 +90,7 @@ def compare_checkpoints(
     for lines in data.references:
         refuse_long_lines(lines, chosen, f"the references of {data.name}")
 
+    overlaps = find_overlaps(checkpoints, data.sources, held_out=not data.files)
     sets = {data.name: TextPairs(data.sources, data.references[0])}
     evaluations = []
     for name, folder in checkpoints:
@@ -99,12 +104,13 @@ def compare_checkpoints(
         ter_if_quick=not metrics and "rouge" not in chosen,
         resamples=resamples,
     )
-    return [
+    systems = [
         replace(
             system, scores=evaluation.scores | system.scores | {"sentences_per_second": evaluation.sentences_per_second}
         )
         for system, evaluation in zip(systems, evaluations, strict=True)
     ]
+    return with_overlap(systems, overlaps, resamples)
 
 
 def save_comparison(systems: Sequence[System], folder: Path) -> None:

@@ -17,8 +17,8 @@ from graftmt.decoding.transformers_engine import TransformersEngine
 from graftmt.decoding.translator import Translator
 from graftmt.errors import UserError
 from graftmt.files import write_json
-from graftmt.folders import output_folder
 from graftmt.model.checkpoints import load_model
+from graftmt.outputs import output_folder
 from graftmt.scoring.metrics import score_corpus
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.runs import find_checkpoint, run_folder_of
@@ -43,21 +43,18 @@ def export_checkpoint(
     checkpoint = find_checkpoint(name)
     if is_converted(checkpoint):
         raise UserError(f"{name} is already an export. Give the checkpoint that it was made from.")
-    with output_folder(output, "export", overwrite) as folder:
-        tokenizers = Tokenizers.load(checkpoint, config)
-        settings = checkpoint_settings(checkpoint, tokenizers, config)
-        run = run_folder_of(checkpoint)
-        has_pairs = data_files or (run and set(saved_splits(run)) - {"test"})
-        validation = None
-        if has_pairs:
-            validation = find_evaluation_set([(name, checkpoint)], config, data_files, None, (), use="validation")
+    tokenizers = Tokenizers.load(checkpoint, config)
+    settings = checkpoint_settings(checkpoint, tokenizers, config)
+    inputs = [checkpoint, config.model.source_tokenizer, config.model.target_tokenizer]
+    run, validation = run_folder_of(checkpoint), None
+    if data_files or (run and set(saved_splits(run)) - {"test"}):
+        validation = find_evaluation_set([(name, checkpoint)], config, data_files, None, (), use="validation")
+        inputs += validation.files
+    with output_folder(output, "export", overwrite, inputs) as folder:
         try:
             report = _write(checkpoint, tokenizers, folder, settings, quantization, validation)
         except Unsupported as reason:
             raise UserError(f"Cannot export {name}: {reason}. `graftmt translate` runs it on transformers.") from None
-        # An earlier export's shared vocabulary would be read in place of this one's two.
-        for vocabulary in output.glob("*_vocabulary.json"):
-            vocabulary.unlink()
     return {"output": str(output), "megabytes": (output / "model.bin").stat().st_size / 1e6, **report}
 
 

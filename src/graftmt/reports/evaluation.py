@@ -10,7 +10,7 @@ import numpy as np
 
 from graftmt.reports.page import render_page
 from graftmt.reports.plots import line_plot
-from graftmt.reports.scores import COLUMNS, score_table
+from graftmt.reports.scores import COLUMNS, describe_overlap, score_table
 from graftmt.scoring.comparison import System
 
 _LISTED_SENTENCES = 10
@@ -58,6 +58,7 @@ def write_evaluation_report(
         sentence_count=len(references[0]),
         reference_count=len(references),
         table=score_table({system.name: system.scores for system in systems}),
+        overlap=describe_overlap(systems),
         **_by_length(systems, groups),
         worst=listed(np.argsort(chrf.mean(axis=0), kind="stable"), has_text & (chrf.min(axis=0) < 100)),
         differing=listed(np.argsort(-spread, kind="stable"), spread > 0),

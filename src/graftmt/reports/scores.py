@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from graftmt.scoring.comparison import System
 from graftmt.scoring.metrics import DIRECTIONS
 from graftmt.scoring.significance import SIGNIFICANCE_LEVEL
 
@@ -23,6 +24,7 @@ COLUMNS = {
     "loss": Column("Loss", 3),
     "length_ratio": Column("Length ratio", 2),
     "sentences_per_second": Column("Sentences/s", 1),
+    "overlap": Column("Trained on", 0),
 }
 
 
@@ -43,10 +45,27 @@ class ScoreTable:
     legend: str
 
 
+class Overlap(NamedTuple):
+    notice: str
+    table: ScoreTable | None
+    """The scores on the pairs that no system was trained on, if there are any."""
+
+
+def describe_overlap(systems: Sequence[System]) -> Overlap | None:
+    if "without_overlap" not in systems[0].scores:
+        return None
+    scores = {system.name: system.scores["without_overlap"] for system in systems}
+    total, rest = len(systems[0].outputs), scores[systems[0].name]["sentences"]
+    notice = f"{total - rest:,} of the {total:,} sources were trained on, which inflates the scores."
+    if not rest:
+        return Overlap(f"{notice} Evaluate on other pairs.", None)
+    return Overlap(f"{notice} Quote those on the other {rest:,}.", score_table(scores))
+
+
 def score_table(scores: Mapping[str, Mapping[str, Any]]) -> ScoreTable:
     """A row for each name, with the columns that any has."""
     first = next(iter(scores.values()))
-    keys = [key for key in COLUMNS if any(key in row for row in scores.values())]
+    keys = [key for key in COLUMNS if any(row.get(key) is not None for row in scores.values())]
     return ScoreTable(
         headings=[COLUMNS[key].label for key in keys],
         rows={name: [_cell(key, row, first) for key in keys] for name, row in scores.items()},
@@ -56,7 +75,7 @@ def score_table(scores: Mapping[str, Mapping[str, Any]]) -> ScoreTable:
 
 
 def _cell(key: str, row: Mapping[str, Any], first: Mapping[str, Any]) -> Cell:
-    if key not in row:
+    if row.get(key) is None:
         return Cell("–")
     digits, interval, p_value = COLUMNS[key].digits, row.get(f"{key}_ci"), row.get(f"{key}_p_value")
     significant = p_value is not None and p_value < SIGNIFICANCE_LEVEL

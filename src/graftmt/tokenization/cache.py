@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import shutil
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -14,13 +13,13 @@ from graftmt.config.cache import cache_root
 from graftmt.corpus.reader import corpus_files, held_out_test_corpus, validation_corpora, weighted_corpora
 from graftmt.errors import UserError
 from graftmt.files import digest, user_path
-from graftmt.folders import whole_folder
+from graftmt.folders import fill_cache_entry, is_intact
 from graftmt.tokenization.pair import Tokenizers
 
 logger = logging.getLogger(__name__)
 
 # Raise this when the same settings would give another result.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def corpora_folder(data: DataConfig) -> Path:
@@ -45,17 +44,13 @@ def entry_for(data: DataConfig, tokenizers: Tokenizers) -> Path:
 
 
 def build_once(entry: Path, build: Callable[[Path], None]) -> None:
-    """Make sure that `entry` exists. It is built under another name, so a killed build never passes for a whole one."""
-    if entry.is_dir():
+    """Make sure that `entry` is there and intact. Commands that start together wait for one build."""
+    if is_intact(entry):
         logger.info("Using the corpus prepared in %s", entry)
         return
     entry.parent.mkdir(exist_ok=True)
     with FileLock(entry.with_name("lock")):
-        if not entry.is_dir():
-            for killed_build in filter(Path.is_dir, entry.parent.iterdir()):
-                shutil.rmtree(killed_build)
-            with whole_folder(entry) as scratch:
-                build(scratch)
+        fill_cache_entry(entry, build)
 
 
 def _file_digest(path: Path) -> str:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from graftmt.config import DataConfig
 from graftmt.corpus.cleaning import describe_heavy_drops, warn_of_idle_settings
+from graftmt.corpus.digests import DIGESTS, save_digests
 from graftmt.corpus.reader import weighted_corpora
 from graftmt.corpus.selection import Selection
 from graftmt.corpus.splits import TextPairs, load_saved_split, save_split, saved_splits, split_path
@@ -61,9 +62,9 @@ class PreparedCorpus:
         return {**self.validation, **({"test": self.test} if self.test else {})}
 
     def save_to_run(self, folder: Path | str) -> None:
-        """Copy the dropped rows and the held-out sets, so that a run outlives the cache."""
+        """Copy the dropped rows, the held-out sets and the digests of the rest, so that a run outlives the cache."""
         sets = (split_path(self.folder, name) for name in saved_splits(self.folder))
-        for file in [self.folder / "dropped.csv", *sets]:
+        for file in [self.folder / "dropped.csv", self.folder / DIGESTS, *sets]:
             with whole_file(Path(folder) / file.relative_to(self.folder)) as copy:
                 shutil.copyfile(file, copy)
 
@@ -114,6 +115,7 @@ def _build(data: DataConfig, tokenizers: Tokenizers, folder: Path) -> None:
     selection.write_dropped(folder / "dropped.csv")
     for name, pairs in selection.held_out().items():
         save_split(folder, name, text_pairs(pairs))
+    save_digests(folder, selection.pairs, selection.rows("train"), data.split_seed)
     manifest = {"counts": counts, "fingerprint": _fingerprint(selection, tokenizers)}
     write_json(folder / "manifest.json", manifest)
     del selection  # Windows cannot delete a mapped file.

@@ -1,8 +1,10 @@
 import os
 import shutil
+from functools import partial
 
 import pytest
 
+from graftmt import Translator
 from graftmt.decoding.ctranslate.cache import cached_conversion
 from graftmt.decoding.engine import Unsupported
 
@@ -54,7 +56,26 @@ def test_an_interrupted_conversion_leaves_nothing(checkpoint):
     assert convert(checkpoint)[1]
 
 
-def test_a_refusal_is_remembered(checkpoint):
-    for error in (Unsupported("no such layer"), None):
-        with pytest.raises(Unsupported, match="no such layer"):
-            convert(checkpoint, error=error)
+def test_a_failed_conversion_is_tried_again(checkpoint):
+    with pytest.raises(Unsupported, match="out of memory"):
+        convert(checkpoint, error=Unsupported("out of memory"))
+    assert [convert(checkpoint)[1] for _ in range(2)] == [True, False]
+
+
+def test_a_cache_with_any_file_truncated_or_gone_is_converted_again(toy_checkpoint, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAFTMT_CACHE", str(tmp_path))
+    Translator.load(toy_checkpoint, device="cpu")
+    files = sorted(tmp_path.glob("ctranslate2/*/*"))
+    assert len(files) > 3
+    for damage in [files[0].unlink, *(partial(os.truncate, file, 10) for file in files)]:
+        damage()
+        translator = Translator.load(toy_checkpoint, device="cpu")
+        assert (translator.engine.name, translator.translate(["고양이 물"])) == ("ctranslate2", ["cat water"])
+
+
+def test_eviction_spares_what_we_did_not_write(checkpoint, monkeypatch):
+    monkeypatch.setenv("GRAFTMT_MODEL_CACHE_GB", "0")
+    (mine := checkpoint / "cache/ctranslate2/my-model").mkdir(parents=True)
+    (mine / "model.bin").write_text("mine")
+    convert(checkpoint)
+    assert (mine / "model.bin").read_text() == "mine"

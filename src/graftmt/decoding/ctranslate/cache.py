@@ -1,6 +1,7 @@
 """Converted models, kept between commands under a cap on their total size."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,32 +12,30 @@ import ctranslate2
 from filelock import FileLock
 
 from graftmt.config.cache import cache_root
-from graftmt.decoding.engine import Unsupported
 from graftmt.errors import UserError
 from graftmt.files import digest
+from graftmt.folders import fill_cache_entry, is_intact
 
 _SIZE_VARIABLE = "GRAFTMT_MODEL_CACHE_GB"
 _DEFAULT_GIGABYTES = 10
 _MODEL_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin")
-_REFUSAL = "unsupported.txt"
+# An entry or its scratch. GRAFTMT_CACHE may name a folder in which users keep models of their own.
+_OUR_NAME = re.compile(r"\.?[0-9a-f]{24}(\..+)?")
 
 
 @contextmanager
 def cached_conversion(checkpoint: Path, variant: str, convert: Callable[[Path], None]) -> Iterator[Path]:
     """The folder that `convert` filled, now or earlier. No other process evicts it until the block ends.
 
-    A refusal is kept too, so that a model which cannot be converted is tried once.
+    A failure is not kept, since its cause, such as too little memory, may have passed by the next command.
     """
     root, max_bytes = cache_root() / "ctranslate2", _max_bytes()
     folder = root / _key(checkpoint, variant)
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / "lock"):
-        if not folder.is_dir():
-            _fill(folder, convert)
+        fill_cache_entry(folder, convert)
         os.utime(folder)
         _evict(root, max_bytes, keep=folder)
-        if (folder / _REFUSAL).is_file():
-            raise Unsupported((folder / _REFUSAL).read_text("utf-8"))
         yield folder
 
 
@@ -48,30 +47,15 @@ def _key(checkpoint: Path, variant: str) -> str:
     return digest(stamps, variant, version("graftmt"), ctranslate2.__version__)
 
 
-def _fill(folder: Path, convert: Callable[[Path], None]) -> None:
-    # One name serves, under the lock, so what a killed process leaves is cleared by the next.
-    partial = folder.with_name("partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir()
-    try:
-        convert(partial)
-        partial.rename(folder)
-    except Unsupported as refusal:
-        folder.mkdir()
-        (folder / _REFUSAL).write_text(str(refusal), "utf-8")
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-
-
 def _evict(root: Path, max_bytes: float, keep: Path) -> None:
-    """Remove the least recently used."""
-    others = [folder for folder in root.iterdir() if folder.is_dir() and folder != keep]
+    """Remove the least recently used, and whatever a killed process left."""
+    others = [folder for folder in root.iterdir() if _OUR_NAME.fullmatch(folder.name) and folder != keep]
     total = 0
     for folder in [keep, *sorted(others, key=lambda folder: -folder.stat().st_mtime_ns)]:
-        total += sum(file.stat().st_size for file in folder.iterdir())
-        if total > max_bytes and folder != keep:
-            # Renamed first, so that an interrupted removal leaves nothing that passes for a model.
-            shutil.rmtree(folder.rename(folder.with_suffix(".evicted")))
+        if intact := is_intact(folder):
+            total += sum(file.stat().st_size for file in folder.iterdir())
+        if folder != keep and (total > max_bytes or not intact):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _max_bytes() -> float:

@@ -9,9 +9,11 @@ from tokenizers import Tokenizer
 from graftmt.config.loading import to_yaml
 from graftmt.config.tokenizer import TokenizerConfig, TokenizerJob
 from graftmt.cores import usable_cores
+from graftmt.corpus.reader import corpus_files
+from graftmt.corpus.sources import expand
 from graftmt.corpus.text import normalize
 from graftmt.files import user_path, write_json
-from graftmt.folders import output_folder
+from graftmt.outputs import output_folder
 from graftmt.tokenization.reading import read_side
 from graftmt.tokenization.training.learning import Learner, special_tokens
 from graftmt.tokenization.training.morphemes import mark_batches
@@ -21,12 +23,16 @@ from graftmt.tokenization.training.text import TrainingText
 logger = logging.getLogger(__name__)
 
 
-def train_tokenizer(job: TokenizerJob, overwrite: bool = False) -> dict[str, Any]:
+def train_tokenizer(job: TokenizerJob, overwrite: bool = False, config_file: str | None = None) -> dict[str, Any]:
     """Saves the tokenizer, its settings and the returned report in `tokenizer.output_dir`."""
     settings = job.tokenizer
     learner = Learner(settings)
     output = user_path(settings.output_dir)
-    with output_folder(output, "tokenizer", overwrite) as folder:
+    texts = [file for pattern in (*settings.text, *settings.held_out) for file in expand(pattern)]
+    corpus = corpus_files(job.data.train, job.data) if job.data.train else []
+    with output_folder(
+        output, "tokenizer", overwrite, [config_file, *texts, *corpus, *settings.compare_with]
+    ) as folder:
         others = {name: read_side(name, "tokenizer.compare_with") for name in settings.compare_with}
         text = TrainingText(job)
         logger.info("Learning %s from %s lines", settings.model, f"{text.lines_read:,}")

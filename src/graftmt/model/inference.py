@@ -15,8 +15,10 @@ def eval_mode(model: torch.nn.Module) -> Iterator[None]:
     try:
         yield
     finally:
+        # Through `train`, in which a module drops what it keeps for one mode. Parents come before their children.
         for module, training in modes.items():
-            module.training = training
+            if module.training != training:
+                module.train(training)
 
 
 def padded(rows: Sequence[Sequence[int]], pad_id: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:

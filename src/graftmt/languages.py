@@ -1,8 +1,8 @@
-"""What languages are called in headers and file names, and the scripts that they are written in."""
+"""What languages are called in headers and file names, their scripts, and their word order."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import regex
 
@@ -74,6 +74,15 @@ _MARKING_SCRIPTS = [*sorted({scripts[0] for scripts in _SCRIPTS.values()} - {"Ha
 _LETTERS = {script: regex.compile(rf"\p{{Script={script}}}") for script in _MARKING_SCRIPTS}
 _LETTERS["Hiragana"] = regex.compile(r"[\p{Script=Hiragana}\p{Script=Katakana}]")
 
+UNSPACED_SCRIPTS = ("Han", "Hiragana", "Katakana", "Khmer", "Lao", "Myanmar", "Thai")
+_SAMPLED_TEXTS = 500
+# Kana are at least a quarter of Japanese. An English text that quotes names in their own script has far fewer.
+_QUOTED_SHARE = 0.15
+_VERB_FINAL = """
+ko ja my tr hi ur bn gu ne ta te fa
+am amh az aze azj bo bod eu eus kk kaz kn kan ky kir ml mal mn mon khk mr mar pa pan ps pus si sin ug uig uz uzb uzn
+"""
+
 
 def words_of(name: str) -> list[str]:
     """The words of a header or file name, in lower case: `koText_1` gives ko, text and 1."""
@@ -103,6 +112,17 @@ def main_script(texts: Iterable[str]) -> str | None:
     counts = Counter(filter(None, marks))
     # On a tie, the Latin texts are names or terms that were left untranslated.
     return max(counts, key=lambda script: (counts[script], script != "Latin"), default=None)
+
+
+def written_script(texts: Sequence[str]) -> str | None:
+    """The script of running text, by an even sample. One that only turns up in names and quotations does not count."""
+    sample = " ".join(text[:200] for text in texts[:: len(texts) // _SAMPLED_TEXTS + 1])
+    least = _QUOTED_SHARE * sum(map(str.isalpha, sample))
+    return next((script for script, letter in _LETTERS.items() if len(letter.findall(sample)) > least), None)
+
+
+def is_verb_final(lang: str | None) -> bool:
+    return language_code(lang or "") in _VERB_FINAL.split()
 
 
 def can_be_written_in(lang: str, script: str | None) -> bool:

@@ -3,12 +3,14 @@ import subprocess
 import sys
 import unicodedata
 
+import mecab_ko
 import numpy as np
 import pytest
 from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics import BLEU, CHRF, TER
 
 from graftmt.errors import UserError
+from graftmt.scoring import words
 from graftmt.scoring.metrics import measure_corpus, score_corpus
 from tests.support.outputs import KOREAN_OUTPUTS, KOREAN_REFERENCES, noisy_copies, sentences, write_lines
 
@@ -52,6 +54,41 @@ def test_korean_equals_the_sacrebleu_command_with_mecab_and_not_with_13a(tmp_pat
 )
 def test_the_language_picks_the_tokenizer(language, tokenizer):
     assert f"|tok:{tokenizer}" in score_corpus(["a"], [["a"]], language)["bleu_signature"]
+
+
+@pytest.mark.parametrize(
+    ("language", "references", "tokenizer", "is_remarked"),
+    [
+        ("ok", KOREAN_REFERENCES, "ko-mecab", True),
+        ("en", KOREAN_REFERENCES, "ko-mecab", True),
+        ("ko", sentences(20), "13a", True),
+        ("wuu", ["我今朝勿去学堂。"], "zh", True),
+        ("ryu", ["はいさい、ちゃーがんじゅーねー"], "char", True),
+        ("haw", ["Aloha kakahiaka, pehea ʻoe i kēia lā maikaʻi?"], "13a", False),
+        ("tt", ["Исәнмесез, хәлләрегез ничек?"], "13a", False),
+        ("en", ["Sesshu (雪舟) was a painter of the Muromachi period."] * 3, "13a", False),
+        ("ko", ["asyncio.gather() 함수는 awaitable 객체를 실행합니다."], "ko-mecab", False),
+    ],
+)
+def test_the_references_overrule_a_language_that_does_not_fit_them(
+    monkeypatch, language, references, tokenizer, is_remarked
+):
+    remarks = []
+    words._warn_once.cache_clear()
+    monkeypatch.setattr(words.logger, "warning", lambda *parts: remarks.append(parts))
+    for _ in range(2):
+        scores = score_corpus(references, [references], language, ["bleu", "rouge"])
+    assert f"|tok:{tokenizer}" in scores["bleu_signature"]
+    assert scores["rouge1"] == 100
+    assert len(remarks) == is_remarked
+
+
+def test_korean_is_scored_again_and_again_by_one_mecab(monkeypatch):
+    score_corpus(["가"], [["가"]], "ko")
+    monkeypatch.setattr(mecab_ko, "Tagger", None)
+    one = measure_corpus(KOREAN_OUTPUTS, [KOREAN_REFERENCES], "ko", ["bleu", "rouge"])
+    two = measure_corpus(KOREAN_OUTPUTS, [KOREAN_REFERENCES] * 2, "ko", ["bleu"])
+    assert [each.summary()["bleu_signature"][:7] for each in (one, two)] == ["nrefs:1", "nrefs:2"]
 
 
 def test_decomposed_hangul_scores_the_same():

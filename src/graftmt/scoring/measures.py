@@ -2,23 +2,15 @@
 
 from collections.abc import Sequence
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import Protocol
 
 import regex
-from sacrebleu.metrics import BLEU, CHRF, TER
+from sacrebleu.metrics import CHRF, TER
 from sacrebleu.metrics.base import Metric
 
-from graftmt.errors import UserError
 from graftmt.languages import language_code
+from graftmt.scoring.words import SPACES, bleu_with
 
-# The default, 13a, splits at spaces, which leaves particles attached in Korean and whole clauses in the others.
-_BLEU_TOKENIZERS = {
-    "ko": "ko-mecab",
-    "ja": "ja-mecab",
-    **dict.fromkeys(("zh", "yue"), "zh"),
-    **dict.fromkeys(("th", "km", "lo", "my"), "char"),
-}
 ROUGE_TYPES = ("rouge1", "rouge2", "rougeL")
 
 
@@ -52,13 +44,13 @@ class _Sacrebleu:
 class _Rouge:
     """The mean F-measure against the closest reference, from 0 to 100."""
 
-    def __init__(self, target_lang: str) -> None:
+    def __init__(self, target_lang: str, tokenizer: str) -> None:
         # It imports nltk, which takes a second.
         from rouge_score.rouge_scorer import RougeScorer
         from rouge_score.tokenizers import DefaultTokenizer
 
         # Published English figures use the stock tokenizer, which deletes everything but a-z and 0-9.
-        words = None if language_code(target_lang) == "en" else _UnicodeWords(target_lang)
+        words = None if (language_code(target_lang), tokenizer) == ("en", SPACES) else _UnicodeWords(tokenizer)
         self.scorer = RougeScorer(ROUGE_TYPES, tokenizer=words or DefaultTokenizer(use_stemmer=True))
         self.tokenization = f"tok:{words.name}|stem:no" if words else "tok:ascii|stem:porter"
         self.reference_count = 1
@@ -79,23 +71,15 @@ class _Rouge:
 class _UnicodeWords:
     """Runs of letters, marks and digits in any script, split further where BLEU's tokenizer splits."""
 
-    def __init__(self, target_lang: str) -> None:
-        self.split = _bleu(target_lang).tokenizer
+    def __init__(self, tokenizer: str) -> None:
+        self.split = bleu_with(tokenizer).tokenizer
         self.name = self.split.signature()
 
     def tokenize(self, text: str) -> list[str]:
         return regex.findall(r"[\p{L}\p{M}\p{N}]+", self.split(text).lower())
 
 
-def make_measure(name: str, target_lang: str) -> Measure:
+def make_measure(name: str, target_lang: str, tokenizer: str) -> Measure:
     if name == "rouge":
-        return _Rouge(target_lang)
-    return _Sacrebleu(name, _bleu(target_lang) if name == "bleu" else {"chrf": CHRF, "ter": TER}[name]())
-
-
-def _bleu(target_lang: str) -> BLEU:
-    tokenizer = _BLEU_TOKENIZERS.get(language_code(target_lang), "13a")
-    if tokenizer == "ja-mecab" and not (find_spec("MeCab") and find_spec("ipadic")):
-        raise UserError("Scoring Japanese needs its morphological analyser. Run: pip install 'sacrebleu[ja]'")
-    # `force` silences a warning about tokenized text, which would be repeated for every chunk of lines.
-    return BLEU(tokenize=tokenizer, force=True)
+        return _Rouge(target_lang, tokenizer)
+    return _Sacrebleu(name, bleu_with(tokenizer) if name == "bleu" else {"chrf": CHRF, "ter": TER}[name]())

@@ -9,6 +9,7 @@ import numpy as np
 
 from graftmt.errors import UserError, nearest
 from graftmt.scoring.measures import ROUGE_TYPES, Measure, make_measure
+from graftmt.scoring.words import tokenizer_for
 
 METRICS = ("bleu", "chrf", "ter", "rouge")
 DEFAULT_METRICS = ("bleu", "chrf")
@@ -63,7 +64,7 @@ def score_corpus(
 def measure_corpus(
     hypotheses: Sequence[str], references: Sequence[Sequence[str]], target_lang: str, metrics: Sequence[str]
 ) -> Statistics:
-    measures = check_metrics(metrics, target_lang)
+    measures = check_metrics(metrics, target_lang, references[0] if references else ())
     if not hypotheses or {len(lines) for lines in references} != {len(hypotheses)}:
         raise ValueError(f"{len(hypotheses)} hypotheses need that many lines in each of one or more reference lists")
     for lines in (hypotheses, *references):
@@ -77,14 +78,15 @@ def measure_corpus(
     return Statistics(tuple(metrics), measures, {name: np.concatenate(parts) for name, parts in chunks.items()})
 
 
-def check_metrics(metrics: Sequence[str], target_lang: str) -> dict[str, Measure]:
+def check_metrics(metrics: Sequence[str], target_lang: str, references: Sequence[str] = ()) -> dict[str, Measure]:
     """The measures behind `metrics`. Call it before slow work, to refuse a wrong name or a missing tokenizer early."""
     for name in metrics:
         if name not in METRICS:
             raise UserError(
                 f"Unknown metric {name}. Did you mean {nearest(name, METRICS)}? Known: {', '.join(METRICS)}."
             )
-    return {name: make_measure(name, target_lang) for name in dict.fromkeys(("bleu", *metrics))}
+    tokenizer = tokenizer_for(target_lang, references)
+    return {name: make_measure(name, target_lang, tokenizer) for name in dict.fromkeys(("bleu", *metrics))}
 
 
 def refuse_long_lines(lines: Sequence[str], metrics: Sequence[str], where: str = "the text") -> None:

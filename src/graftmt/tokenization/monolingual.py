@@ -5,19 +5,22 @@ import logging
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftmt.config import DataConfig
-from graftmt.corpus.cleaning import repeats, shares_sentence
+from graftmt.corpus.cleaning import _wrong_script, repeats, shares_sentence
 from graftmt.corpus.formats.files import suffix_of
 from graftmt.corpus.reader import text_files
 from graftmt.corpus.splits import TextPairs
 from graftmt.corpus.table import keyed_texts
 from graftmt.corpus.text import normalize, read_sentences
 from graftmt.errors import UserError
-from graftmt.languages import language_code
+from graftmt.languages import language_code, words_of
 from graftmt.tokenization.checks import can_read_target
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.words import corpus_encoder
@@ -25,6 +28,7 @@ from graftmt.tokenization.words import corpus_encoder
 logger = logging.getLogger(__name__)
 
 MAX_SENTENCES = 1_000_000
+_CHECKED_LINES = 500
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,16 @@ class Monolingual:
     fingerprint: str
 
 
-def load_monolingual(data: DataConfig, tokenizers: Tokenizers, held_out: list[TextPairs]) -> Monolingual | None:
-    """Distinct sentences that fit the limits and are no reference of a validation or test set."""
+def load_monolingual(
+    data: DataConfig, tokenizers: Tokenizers, held_out: list[TextPairs], resumed: str | None = None
+) -> Monolingual | None:
+    """Distinct sentences in the target's script that fit the limits and are no reference of a validation or test set.
+
+    `resumed` is the fingerprint of the text that a resumed run began with.
+    """
     if not data.monolingual:
         return None
-    lines, read = _sample(_lines(data))
+    lines, read = _sample(_lines(data, held_out))
     table = keyed_texts(lines)
     references = [keyed_texts(map(normalize, pairs.references)) for pairs in held_out]
     leaked = shares_sentence(table, references)
@@ -57,28 +66,53 @@ def load_monolingual(data: DataConfig, tokenizers: Tokenizers, held_out: list[Te
     sources = corpus_encoder(tokenizers.encode_sources, tokenizers.source_side.backend)(texts)
     source_lengths, target_lengths = (pc.list_value_length(ids).to_numpy() for ids in (sources, labels))
     fits = (source_lengths <= tokenizers.max_source_tokens) & (target_lengths <= tokenizers.max_target_tokens)
-    if not fits.any():
+    # Runs of version 0.1.0 kept the lines in other scripts, and must resume on the same examples.
+    keeps_strays = resumed is not None and resumed == _fingerprint(texts.filter(fits))
+    used = fits if keeps_strays else fits & ~_in_other_script(texts, data)
+    if not used.any():
         raise UserError("Every line of data.monolingual is over the length limits. Give it one sentence a line.")
-    texts = texts.filter(fits)
     logger.info(
-        "Monolingual text: %s lines read, %s used, %s left out as validation or test references.",
-        *(f"{count:,}" for count in (read, len(texts), leaked.sum())),
+        "Monolingual text: %s lines read, %s used. Left out: %s validation or test references, %s in another script.",
+        *(f"{count:,}" for count in (read, used.sum(), leaked.sum(), fits.sum() - used.sum())),
     )
-    fingerprint = hashlib.sha256("\n".join(texts.to_pylist()).encode()).hexdigest()
-    return Monolingual(texts, labels.filter(fits), sources.filter(fits), fingerprint)
+    texts = texts.filter(used)
+    return Monolingual(texts, labels.filter(used), sources.filter(used), _fingerprint(texts))
 
 
-def _lines(data: DataConfig) -> Iterator[str]:
-    other_language = {language_code(data.source_lang or "")} - {language_code(data.target_lang or ""), ""}
+def _fingerprint(texts: pa.Array) -> str:
+    return hashlib.sha256("\n".join(texts.to_pylist()).encode()).hexdigest()
+
+
+def _lines(data: DataConfig, held_out: list[TextPairs]) -> Iterator[str]:
+    source_words = {word for pairs in held_out for text in pairs.sources[:_CHECKED_LINES] for word in words_of(text)}
+    target_words = {word for pairs in held_out for text in pairs.references[:_CHECKED_LINES] for word in words_of(text)}
     for file in text_files(data.monolingual):
-        # A folder or glob easily takes in the source side of a corpus too, which the decoder would learn to write.
-        if language_code(suffix_of(file)[1:]) in other_language:
-            raise UserError(f"data.monolingual: by its name, {file} is in the source language. Leave it out.")
         sentences = read_sentences(file, data.encoding)
-        if (first := next(sentences, None)) is None:
+        if not (first := list(islice(sentences, _CHECKED_LINES))):
             raise UserError(f"data.monolingual: {file} holds no sentence. Give a file that does, or leave it out.")
-        yield first
+        _check_language(file, first, data, source_words, target_words)
+        yield from first
         yield from sentences
+
+
+def _check_language(
+    file: Path, lines: list[str], data: DataConfig, source_words: set[str], target_words: set[str]
+) -> None:
+    """A folder or glob easily takes in the source side of a corpus too, which the decoder would learn to write."""
+    fix = f"Give text in {data.target_lang}, the target language, or leave the file out."
+    if (source := language_code(data.source_lang or "")) not in (language_code(data.target_lang or ""), ""):
+        if language_code(suffix_of(file)[1:]) == source:
+            raise UserError(f"data.monolingual: by its name, {file} is in the source language. {fix}")
+        # Two languages may share a script. A line leans to the source if two more of its words are found there.
+        leanings = [len(words & source_words) - len(words & target_words) for words in map(set, map(words_of, lines))]
+        if 2 * sum(leaning >= 2 for leaning in leanings) > len(lines):
+            raise UserError(f"data.monolingual: by its words, {file} is in the source language. {fix}")
+    if 2 * _in_other_script(pa.array(lines), data).sum() > len(lines):
+        raise UserError(f"data.monolingual: {file} is not in the script of {data.target_lang}. {fix}")
+
+
+def _in_other_script(texts: pa.Array, data: DataConfig) -> np.ndarray:
+    return _wrong_script(pa.chunked_array([texts]), data.target_lang if data.clean.wrong_script else None)
 
 
 def _sample(lines: Iterator[str]) -> tuple[list[str], int]:

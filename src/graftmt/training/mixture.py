@@ -11,7 +11,7 @@ from datasets import Dataset
 
 from graftmt.tokenization.monolingual import Monolingual
 from graftmt.tokenization.pair import Tokenizers
-from graftmt.training.noise import function_words, scramble
+from graftmt.training.noise import Noise
 from graftmt.training.renumbering import Renumbered
 
 Example = dict[str, np.ndarray]
@@ -19,7 +19,7 @@ Example = dict[str, np.ndarray]
 
 NONE = -1
 MOST_JOINED = 3
-_FUNCTION_WORD_SAMPLE = 20_000
+_NOISE_SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Mixture:
             copies = round(copies_per_pair * self.pairs_per_epoch)
             self._counts.append((self._first_copy + np.arange(len(monolingual.labels)), copies))
             chunks = {key: [*chunks[key], getattr(monolingual, key)] for key in chunks}
-            self._droppable = function_words(monolingual.texts[:_FUNCTION_WORD_SAMPLE].to_pylist())
+            self._noise = Noise(monolingual.texts[:_NOISE_SAMPLE].to_pylist(), tokenizers)
         self._ids = {key: _Ids(side) for key, side in chunks.items()}
 
     def draw(self, seed: int, epoch: int) -> Draw:
@@ -144,5 +144,5 @@ class Mixture:
 
     def _scrambled(self, row: int, rng: random.Random) -> np.ndarray:
         assert self._monolingual
-        source = self._tokenizers.encode_sources([scramble(self._monolingual.texts[row].as_py(), self._droppable, rng)])
+        source = self._tokenizers.encode_sources([self._noise.scramble(self._monolingual.texts[row].as_py(), rng)])
         return np.array(self._tokenizers.truncate_source(source[0]))

@@ -1,9 +1,12 @@
 import pytest
 
+from graftmt.cli.main import main
 from graftmt.errors import UserError
 from graftmt.tokenization.checks import check_tokenizers
 from graftmt.tokenization.loading import load_tokenizers
 from tests.support.fixtures import toy_config
+from tests.support.outputs import write_lines
+from tests.support.toy import toy_pairs
 
 KOREAN, ENGLISH = ["고양이 바다", "학교 친구"], ["The cat, the sea.", "A school friend."]
 
@@ -32,6 +35,15 @@ def test_fitting_tokenizers_pass_in_silence(tiny_parts, caplog):
 def test_an_english_tokenizer_on_korean_stops_the_run(tiny_parts, tmp_path, jamo, found):
     with pytest.raises(UserError, match=rf"source tokenizer {tmp_path}.*{found}.*model\.source_tokenizer"):
         check(tiny_parts, encoder=uncased_english(tmp_path, jamo))
+
+
+def test_a_tokenizer_trained_as_the_message_says_passes(tiny_parts, tmp_path):
+    english = uncased_english(tmp_path)
+    with pytest.raises(UserError, match=r"`graftmt tokenizer` and set model\.source_tokenizer"):
+        check(tiny_parts, encoder=english)
+    text = write_lines(tmp_path / "a.ko", [source for source, _ in toy_pairs(200)])
+    assert main(["tokenizer", f"--tokenizer.text={text}", f"--tokenizer.output_dir={tmp_path / 'own'}"]) == 0
+    check(tiny_parts, encoder=english, source_tokenizer=tmp_path / "own")
 
 
 def test_unknown_targets_name_the_target_side(tiny_parts, tmp_path):

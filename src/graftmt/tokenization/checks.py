@@ -97,5 +97,5 @@ def _check_restores(side: Side, texts: Sequence[str]) -> None:
 
 
 def _words(text: str, pattern: str) -> list[str]:
-    # SentencePiece folds compatibility forms, such as full-width digits, on purpose.
+    # Compatibility forms, such as full-width punctuation, are `restore_folded`'s to give back or to report.
     return re.findall(pattern, unicodedata.normalize("NFKC", text))

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from graftmt import Translator
+from graftmt.cli.main import main
 from graftmt.config import load_config
 from graftmt.decoding import loading
 from graftmt.decoding.engine import Unsupported
@@ -80,3 +81,31 @@ def test_a_gpu_is_used_when_there_is_one(toy_checkpoint, quantization):
 def test_bad_options_are_refused(toy_checkpoint, options, message):
     with pytest.raises(UserError, match=message):
         Translator.load(toy_checkpoint, **options)
+
+
+@pytest.mark.parametrize(
+    ("kept", "slip", "advice", "followed"),
+    [
+        ([], ["--generate.temperature=0.5"], "since generate.do_sample is not true. Remove it", []),
+        (["--generate.num_beams=1"], ["--generate.length_penalty=2"], "since generate.num_beams is 1. Remove it", []),
+        ([], ["--generate.decoder_start_token_id=7"], "is fixed at", []),
+        ([], ["--generate.pad_token_id=7"], "is fixed at", []),
+        ([], ["--generate.forced_bos_token_id=99999"], "ids end at", []),
+        ([], ["--generate.output_scores=true"], "`translate --n-best` gives scores", ["--n-best=2"]),
+        (["--n-best=5"], [], "Raise generate.num_beams", ["--generate.num_beams=5"]),
+        ([], ["--generate.max_new_tokens=513"], "has 512 positions. Lower it", ["--generate.max_new_tokens=512"]),
+        ([], ["--data.max_source_tokens=513"], "Lower it to 512", ["--data.max_source_tokens=512"]),
+        ([], ["--device=cuda:99"], "Use --device auto or --device cpu", ["--device=cpu"]),
+        (["--quantization=int8"], ["--engine=transformers"], "Remove --engine or --quantization", []),
+        (["--generate.repetition_penalty=1.1"], ["--engine=ctranslate2"], "Remove --engine and --quantization", []),
+    ],
+)
+def test_a_setting_that_cannot_take_effect_is_refused_and_the_advice_works(
+    toy_checkpoint, tmp_path, capsys, kept, slip, advice, followed
+):
+    (tmp_path / "a.ko").write_text(SOURCES[0], encoding="utf-8")
+    command = ["translate", str(toy_checkpoint), "--input", str(tmp_path / "a.ko"), *kept]
+    assert main([*command, *slip]) == 2
+    assert advice in capsys.readouterr().err
+    assert main([*command, *followed]) == 0
+    assert TARGETS[0] in capsys.readouterr().out

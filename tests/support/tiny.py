@@ -14,7 +14,7 @@ from tests.support.toy import EXTRA_WORDS, WORDS, toy_pairs
 
 ENCODERS = ("bert", "distilbert", "roberta", "xlm-roberta", "electra", "deberta", "deberta-v2")
 DECODERS = ("gpt2", "bert", "roberta", "xlm-roberta")
-WHOLE_MODELS = ("t5", "marian", "bart", "m2m_100", "nllb")
+WHOLE_MODELS = ("t5", "marian", "bart", "mbart", "mbart50", "m2m_100", "nllb")
 POSITIONS = 512
 
 _PAIRS = toy_pairs(200, words=WORDS | EXTRA_WORDS)
@@ -54,6 +54,8 @@ def tiny_tokenizer(folder, family):
         tokenizer = _marian(folder)
     elif family == "m2m_100":
         tokenizer = _m2m100(folder)
+    elif family.startswith("mbart"):
+        tokenizer = _mbart(family)
     else:
         backend, roles = _BACKENDS[family]()
         tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **roles)
@@ -90,11 +92,11 @@ def _save(folder, auto_class, family, width, settings):
     rows = max(tokenizer.get_vocab().values()) + 1
     if family == "m2m_100":
         rows = max(tokenizer.lang_code_to_id.values()) + 1
-    if family in WHOLE_MODELS:
+    if family in WHOLE_MODELS and family != "mbart":
         ids["decoder_start_token_id"] = ids["pad_token_id" if family in ("t5", "marian") else "eos_token_id"]
-    if family in ("marian", "bart"):
+    if family in ("marian", "bart", "mbart", "mbart50"):
         ids["forced_eos_token_id"] = ids["eos_token_id"]
-    model_type = "m2m_100" if family == "nllb" else family
+    model_type = {"nllb": "m2m_100", "mbart50": "mbart"}.get(family, family)
     defaults = AutoConfig.for_model(model_type).to_dict()
     # Without dropout a tiny model learns in fewer steps, and two forward passes can be compared.
     calm = {key: 0.0 for key, value in defaults.items() if key.endswith(_NO_DROPOUT) and value}
@@ -181,6 +183,15 @@ def _nllb():
     backend, roles = _unigram(_ROBERTA_ROLES, "$A </s>")
     backend.add_special_tokens(["arb_Arab", "deu_Latn", "eng_Latn", "kor_Hang", "zho_Hans", "zho_Hant"])
     return _framed(backend, roles, "$A </s> eng_Latn")
+
+
+def _mbart(family):
+    from transformers.models.mbart import tokenization_mbart as first
+    from transformers.models.mbart50 import tokenization_mbart50 as second
+
+    module, kind = (first, first.MBartTokenizer) if family == "mbart" else (second, second.MBart50Tokenizer)
+    pieces = json.loads(_unigram(_ROBERTA_ROLES, "$A")[0].to_str())["model"]["vocab"]
+    return kind(vocab=[*map(tuple, pieces), *((token, 0.0) for token in (*module.FAIRSEQ_LANGUAGE_CODES, "<mask>"))])
 
 
 def _write_vocabulary(path, tokens):

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from transformers import AutoTokenizer
+from transformers.models.mbart.modeling_mbart import shift_tokens_right
 
 from graftmt.config import Config
 from graftmt.errors import UserError
@@ -191,6 +192,33 @@ def test_nllb_language_tokens(whole, language, setting, token):
 def test_an_unsettled_language_token_is_asked_for(whole, language, message):
     with pytest.raises(UserError, match=message):
         load_tokenizers(toy_config({"target_lang": language}, checkpoint=whole("nllb")))
+
+
+@pytest.mark.parametrize("family", ["mbart", "mbart50"])
+def test_mbart_gets_the_inputs_that_transformers_trains_it_on(whole, family, tmp_path):
+    own = AutoTokenizer.from_pretrained(whole(family), src_lang="ko_KR", tgt_lang="de_DE")
+    batch = own(SOURCES[:1], text_target=TARGETS[:1], return_tensors="pt")
+    opened = Tokenizers.load(whole(family), toy_config({"target_lang": "de"}))
+    opened.save(tmp_path)
+    for tokenizers in (opened, Tokenizers.load(tmp_path)):
+        [labels] = tokenizers.encode_targets(TARGETS[:1])
+        assert tokenizers.encode_sources(SOURCES[:1]) == batch.input_ids.tolist()
+        assert [tokenizers.start_id, *labels[:-1]] == shift_tokens_right(batch.labels, 1)[0, : len(labels)].tolist()
+        assert tokenizers.decode(batch.labels.tolist()) == TARGETS[:1]
+
+    shutil.copy(whole(family) / "config.json", tmp_path)
+    second = load_tokenizers(toy_config({"source_lang": "fr"}, checkpoint=tmp_path))
+    direct = load_tokenizers(toy_config({"source_lang": "fr"}, checkpoint=whole(family)))
+    assert (second.start_id, second.source_side.frame) == (direct.start_id, direct.source_side.frame)
+    with pytest.raises(UserError, match=r"translates many languages\. Set data\.source_lang"):
+        Tokenizers.load(whole(family))
+
+
+def test_an_unknown_family_never_runs_without_its_language_tokens(whole, tmp_path):
+    folder = shutil.copytree(whole("nllb"), tmp_path / "model")
+    (folder / "config.json").write_text('{"model_type": "seamless_m4t"}')
+    with pytest.raises(UserError, match="seamless_m4t model with language tokens"):
+        Tokenizers.load(folder, toy_config())
 
 
 def test_a_multilingual_marian_model_gets_the_target_language_in_its_source(whole, tmp_path):

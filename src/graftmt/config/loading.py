@@ -114,6 +114,14 @@ def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
     return args
 
 
+def dotted(args: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"a": {"b": 1}} gives {"a.b": 1}."""
+    flat: dict[str, Any] = {}
+    for key, value in args.items():
+        flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """`base` with `changes` applied: groups of settings merge, and any other value is replaced."""
     merged = dict(base)

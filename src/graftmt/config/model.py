@@ -50,9 +50,9 @@ class ModelConfig(Section):
     prefix: str = "auto"
     """Text put before every source. `auto` is the checkpoint's own, T5's task prefix, or none."""
     source_lang_token: str | None = None
-    """The source's language token in M2M100 or NLLB, where `data.source_lang` does not settle it."""
+    """The source's language token in mBART, M2M100 or NLLB, where `data.source_lang` does not settle it."""
     target_lang_token: str | None = None
-    """The target's language token in M2M100, NLLB or a multilingual Marian model."""
+    """The target's language token in mBART, M2M100, NLLB or a multilingual Marian model."""
     trust_remote_code: bool = False
     """Run the Python code that a tokenizer ships, once, to convert it. A model's own code is never run."""
     bridge: Literal["fitted", "random"] = "fitted"

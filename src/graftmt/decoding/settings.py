@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +25,14 @@ _STOCK_MAX_LENGTH = 20
 _NO_CAP = {"max_length": None, "max_new_tokens": None}
 _BEAM_KEYS = ("early_stopping", "length_penalty")
 _SAMPLING_KEYS = ("temperature", "top_k", "top_p", "min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff")
+_ID_KEYS = (
+    "bad_words_ids",
+    "begin_suppress_tokens",
+    "eos_token_id",
+    "forced_bos_token_id",
+    "forced_eos_token_id",
+    "suppress_tokens",
+)
 _OUTPUT_KEYS = (
     "output_attentions",
     "output_hidden_states",
@@ -58,16 +65,24 @@ def checkpoint_settings(folder: Path, tokenizers: Tokenizers, config: Config) ->
     saved = read_json(folder / SETTINGS_FILE)
     if "max_target_tokens" in config.data.model_fields_set:
         saved |= _NO_CAP
-    return resolve_settings(saved, tokenizers, config.generate, read_json(folder / "config.json"))
+    return resolve_settings(saved, tokenizers, config.generate, read_json(folder / "config.json"), strict=True)
 
 
 def resolve_settings(
-    saved: Mapping[str, Any], tokenizers: Tokenizers, generate: GenerateConfig, model_config: Mapping[str, Any]
+    saved: Mapping[str, Any],
+    tokenizers: Tokenizers,
+    generate: GenerateConfig,
+    model_config: Mapping[str, Any],
+    *,
+    strict: bool = False,
 ) -> Settings:
-    """The settings in force. Only keys that have an effect remain, and the cap is always `max_new_tokens`."""
+    """The settings in force. Only keys that have an effect remain, and the cap is always `max_new_tokens`.
+
+    `strict` refuses a given key that has none. Training only warns, since a sweep may vary the key that it depends on.
+    """
     given = _with_one_cap(generate.model_dump())
     check_keys(given)
-    _check_banned_ids(given, tokenizers)
+    _check_ids(given, tokenizers)
     unused = _OUTPUT_KEYS + _BOOKKEEPING_KEYS + _REMOVED_KEYS
     inherited = {key: value for key, value in saved.items() if value is not None and key not in unused}
     if inherited.get("max_length") == _STOCK_MAX_LENGTH:
@@ -89,11 +104,13 @@ def resolve_settings(
     settings["max_new_tokens"] = room = within_positions(cap, "decoder", model_config)
     if room < cap and "max_new_tokens" in given:
         raise UserError(f"generate.max_new_tokens is {cap}, but the decoder has {room} positions. Lower it to that.")
-    if settings["num_beams"] == 1:
-        _drop(settings, _BEAM_KEYS, given, "generate.num_beams is 1")
-    if not settings.get("do_sample"):
-        _drop(settings, _SAMPLING_KEYS, given, "generate.do_sample is not true")
-    settings = {key: value for key, value in settings.items() if value is not None}
+    idle = _idle_keys(settings)
+    for key, reason in idle.items():
+        if generate.model_dump().get(key) not in (None, 1):
+            if strict:
+                raise UserError(f"generate.{key} has no effect, since {reason}. Remove it.")
+            logger.warning("generate.%s has no effect, since %s.", key, reason)
+    settings = {key: value for key, value in settings.items() if value is not None and key not in idle}
     check_list_length(settings, settings.get("num_return_sequences", 1))
     return settings
 
@@ -142,14 +159,18 @@ def check_keys(given: Settings) -> None:
             raise UserError(f"generate.{key} selects a search that transformers no longer holds. Remove it.")
 
 
-def _check_banned_ids(given: Settings, tokenizers: Tokenizers) -> None:
-    banned = {
-        "suppress_tokens": [given.get("suppress_tokens") or []],
-        "bad_words_ids": given.get("bad_words_ids") or [],
-    }
-    for key, sequences in banned.items():
-        if (largest := max(chain(*sequences), default=0)) and largest >= (size := tokenizers.target_side.size):
+def _check_ids(given: Settings, tokenizers: Tokenizers) -> None:
+    start = tokenizers.start_id
+    for key, id_ in {"decoder_start_token_id": start, "bos_token_id": start, "pad_token_id": tokenizers.pad_id}.items():
+        if given.get(key, id_) != id_:
+            raise UserError(f"generate.{key} is {given[key]}, but this model's is fixed at {id_}. Remove it.")
+    for key in _ID_KEYS:
+        if (largest := _largest_id(given.get(key))) and largest >= (size := tokenizers.target_side.size):
             raise UserError(f"generate.{key} holds {largest}, but the target tokenizer's ids end at {size - 1}.")
+
+
+def _largest_id(ids: Any) -> int:
+    return max(map(_largest_id, ids), default=0) if isinstance(ids, list) else ids if isinstance(ids, int) else 0
 
 
 def _with_one_cap(settings: Settings) -> Settings:
@@ -161,8 +182,11 @@ def _with_one_cap(settings: Settings) -> Settings:
     return settings
 
 
-def _drop(settings: Settings, keys: tuple[str, ...], given: Settings, reason: str) -> None:
-    for key in keys:
-        value = settings.pop(key, None)
-        if key in given and value not in (None, 1):
-            logger.warning("generate.%s has no effect, since %s.", key, reason)
+def _idle_keys(settings: Settings) -> dict[str, str]:
+    """The keys that the other settings leave without effect, each with the reason."""
+    idle = {}
+    if settings["num_beams"] == 1:
+        idle |= dict.fromkeys(_BEAM_KEYS, "generate.num_beams is 1")
+    if not settings.get("do_sample"):
+        idle |= dict.fromkeys(_SAMPLING_KEYS, "generate.do_sample is not true")
+    return idle

@@ -67,6 +67,7 @@ FAMILIES = {
     "mt5": Family("mT5", "block", ("checkpoint",)),
     "marian": Family("Marian", "layers", ("checkpoint",)),
     "bart": Family("BART", "layers", ("checkpoint",)),
+    "mbart": Family("mBART", "layers", ("checkpoint",)),
     "m2m_100": Family("M2M100 and NLLB", "layers", ("checkpoint",)),
 }
 

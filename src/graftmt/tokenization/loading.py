@@ -9,8 +9,8 @@ from graftmt.config import Config
 from graftmt.config.model import RANDOM
 from graftmt.errors import UserError
 from graftmt.files import read_json, user_path
-from graftmt.languages import language_code
 from graftmt.tokenization.checks import length_limit
+from graftmt.tokenization.fixed import refuse_changes
 from graftmt.tokenization.hub import SOURCE_FOLDER, has_tokenizer, tokenizer_folder
 from graftmt.tokenization.languages import add_language_tokens, task_prefix
 from graftmt.tokenization.pair import Tokenizers, read_record, read_saved
@@ -39,19 +39,17 @@ def load_tokenizers(config: Config) -> Tokenizers:
 
 def checkpoint_tokenizers(folder: Path, config: Config) -> Tokenizers:
     """The tokenizers to translate with."""
-    if not (record := read_record(folder)):
+    if not read_record(folder):
         return _of_plain_model(folder, config)
-    for key in ("source_tokenizer", "target_tokenizer"):
-        if getattr(config.model, key) not in (None, record[key]):
-            logger.warning("%s holds the tokenizers that it was trained with, so model.%s is not used.", folder, key)
-    for key in ("source_lang", "target_lang"):
-        given = getattr(config.data, key)
-        if given and record[key] and language_code(given) != language_code(record[key]):
-            task = f"{record['source_lang']} to {record['target_lang']}"
-            raise UserError(f"data.{key} is {given}, but {folder} translates {task}. Remove it.")
     saved = read_saved(folder)
-    prefix = saved.prefix if config.model.prefix == "auto" else config.model.prefix
-    return replace(saved, prefix=prefix, **_limits(config, read_json(folder / "config.json"), saved))
+    refuse_changes(folder, saved, config)
+    return replace(
+        saved,
+        source_lang=saved.source_lang or config.data.source_lang,
+        target_lang=saved.target_lang or config.data.target_lang,
+        prefix=saved.prefix if config.model.prefix == "auto" else config.model.prefix,
+        **_limits(config, read_json(folder / "config.json"), saved),
+    )
 
 
 def _of_halves(config: Config) -> Tokenizers:
@@ -142,7 +140,9 @@ def _finish(
     set_source_tokens(source)
     start_id = set_target_tokens(target, model, trained, keep_opening=model_type != GRAFT and bool(trained))
     if not same_task or model.source_lang_token or model.target_lang_token:
-        add_language_tokens(source, target, model_type, config, source_lang, target_lang)
+        language_start = add_language_tokens(source, target, model_type, config, source_lang, target_lang)
+        if language_start is not None and model.start_token is None:
+            start_id = language_start
     prefix = model.prefix
     if prefix == "auto":
         prefix = saved.prefix if saved and same_task else task_prefix(model_config, source_lang, target_lang)

@@ -9,6 +9,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, pre_
 from graftmt.errors import UserError
 from graftmt.files import read_json
 from graftmt.tokenization.hub import has_tokenizer, lists_sentencepieces, tokenizer_folder
+from graftmt.tokenization.languages import LANGUAGE_TOKEN
 from graftmt.tokenization.pieces import read_kobert, read_m2m100, read_marian
 from graftmt.tokenization.side import ROLES, Side, read_backend
 
@@ -21,7 +22,7 @@ _USUAL_TOKENS = {
     "sep_token": ("[SEP]",),
     "mask_token": ("<mask>", "[MASK]"),
 }
-_CONTROL_SHAPE = re.compile(r"<[/|]?\w[\w|-]*>|\[\w+\]|__\w+__|>>\w+<<|[a-z]{3}_[A-Z][a-z]{3}", re.ASCII)
+_CONTROL_SHAPE = re.compile(rf"<[/|]?\w[\w|-]*>|\[\w+\]|{LANGUAGE_TOKEN.pattern}", re.ASCII)
 
 
 def read_side(name: str | Path, key: str, target: bool = False, trust_remote_code: bool = False) -> Side:

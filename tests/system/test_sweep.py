@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import socket
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from graftmt.config import load_config
 from graftmt.config.loading import to_yaml
 from graftmt.tokenization.runs import whole_checkpoints
 from graftmt.training.sweeps.processes import search_path
+from tests.support.jobs import read, train_here
 from tests.support.toy import toy_pairs, write_csv
 from tests.support.waiting import wait_until
 from tests.support.wandb_server import WANDB, offline_history, wandb_server
@@ -118,7 +120,33 @@ def test_graftmt_sweep_runs_the_same_file_is_killed_and_resumes(sweep_file, tmp_
     ]
     assert offline_history(runs[1], "train/global_step")[0] > 20
     assert len({path.name.split("-", 3)[3] for path in (runs[1] / "wandb").glob("offline-run-*")}) == 1
-    assert load_config(str(tmp_path / "runs/search/best.yaml")).train.learning_rate == RATES[1]
+    monkeypatch.delenv("WANDB_SERVICE")
+    *_, command = resumed.stderr.partition("To train with its settings: graftmt train ")
+    assert train_here([*shlex.split(command), "--train.max_steps=2", "--wandb.mode=disabled"]) == 0
+    assert load_config(str(tmp_path / "runs/search/best/config.yaml")).train.learning_rate == RATES[1]
+    assert list(read(tmp_path / "runs/search/best")["scores"]) == ["validation", "test"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "is_refused"),
+    [({"name": "eval/bleu"}, True), ({"name": "eval/bleu", "goal": "maximize"}, False), (None, False)],
+    ids=["no goal", "goal added", "server down"],
+)
+def test_an_agents_trial_refuses_to_look_for_the_worst_bleu(tmp_path, metric, is_refused):
+    script = "from graftmt.config import Config; from graftmt.training.trials import as_trial; as_trial(Config())"
+    with wandb_server() as server:
+        fields = {"__typename": "Sweep", "id": "1", "name": "search", "displayName": "search", "method": "grid"}
+        fields |= {"state": "RUNNING", "createdAt": "2020-01-01T00:00:00", "runCount": 0}
+        fields |= dict.fromkeys(["description", "bestLoss", "updatedAt", "runCountExpected"])
+        found, usual = {"project": {"sweep": fields | {"config": to_yaml({"metric": metric})}}}, server.answer
+        server.answer = lambda name, variables: found if name.startswith("GetSweep") else usual(name, variables)
+        server.failing = set() if metric else {"*"}
+        agent = {"WANDB_ENTITY": "team", "WANDB_PROJECT": "project", "WANDB_SWEEP_ID": "search", "WANDB_RUN_ID": "one"}
+        environment = {**os.environ, **server.environment(tmp_path), **agent}
+        environment.pop("WANDB_SERVICE", None)
+        trial = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True)
+    assert (trial.returncode, b"Add `goal: maximize`" in trial.stderr) == (is_refused, is_refused), trial.stderr
+    assert (b"Could not read" in trial.stderr) == (metric is None), trial.stderr
 
 
 def test_the_agents_values_reach_every_rank_with_their_types(tmp_path):

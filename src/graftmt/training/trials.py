@@ -2,17 +2,22 @@
 
 import atexit
 import json
+import logging
 import os
 import signal
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from graftmt.config import Config
+from graftmt.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 TRIAL_FOLDER = "GRAFTMT_TRIAL"
 """The environment variable in which `graftmt sweep` names a trial's folder."""
 _REPORTS = "metrics.jsonl"
+_SERVER_SECONDS = 10
 
 
 def in_trial() -> bool:
@@ -26,8 +31,23 @@ def as_trial(config: Config) -> Config:
     """
     if (folder := _trial_folder(Path(config.train.output_dir))) is None:
         return config
+    metric = _metric_of_agent(config)
+    if metric and not metric.get("goal") and goal_of(name := str(metric.get("name"))) == "maximize":
+        raise UserError(
+            f"This sweep's metric has no goal, so W&B would look for the lowest {name}. "
+            "Add `goal: maximize` under `metric`, and make the sweep again with `wandb sweep`."
+        )
     train = config.train.model_copy(update={"output_dir": str(folder), "score_test": False})
     return config.model_copy(update={"train": train})
+
+
+def goal_of(key: str) -> Literal["minimize", "maximize"] | None:
+    """Which way a logged key gets better, as far as its name tells: `eval/news_bleu`, `train/pairs_per_second`."""
+    from graftmt.scoring.metrics import DIRECTIONS
+
+    directions = DIRECTIONS | {"second": 1, "seconds": -1}
+    direction = directions.get(key.replace("/", "_").rpartition("_")[2])
+    return None if direction is None else "maximize" if direction > 0 else "minimize"
 
 
 def exit_as_stopped(number: int) -> None:
@@ -56,6 +76,23 @@ def read_reports(folder: Path) -> list[dict[str, Any]]:
         return []
     # What follows the last line end is still being written.
     return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n")[:-1]]
+
+
+def _metric_of_agent(config: Config) -> dict[str, Any]:
+    """The `metric` of the sweep that `wandb agent` is running. Only the server holds it."""
+    path = [os.environ.get(f"WANDB_{name}") for name in ("ENTITY", "PROJECT", "SWEEP_ID")]
+    is_offline = {config.wandb.mode, os.environ.get("WANDB_MODE")} & {"offline", "dryrun", "disabled"}
+    if not all(path) or is_offline or os.environ.get("RANK", "0") != "0":
+        return {}
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    try:
+        if wandb.login(prompt=False):
+            return dict(wandb.Api(timeout=_SERVER_SECONDS).sweep("/".join(map(str, path))).config.get("metric") or {})
+    except Exception as error:  # A fault of W&B never stops a run.
+        logger.warning("Could not read the sweep's goal from W&B: %s", error)
+    return {}
 
 
 def _trial_folder(output_dir: Path) -> Path | None:

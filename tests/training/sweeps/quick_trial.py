@@ -10,10 +10,11 @@ import time
 from pathlib import Path
 
 from graftmt.config import load_config
-from graftmt.config.loading import to_yaml
+from graftmt.config.loading import split_overrides, to_yaml
 from graftmt.training.trials import as_trial, report
 
-config = as_trial(load_config(None, sys.argv[1:]))
+flags, overrides = split_overrides(sys.argv[1:])
+config = as_trial(load_config(flags[-1] if flags else os.environ.get("WRAPPED_CONFIG"), overrides))
 folder = Path(config.train.output_dir)
 folder.mkdir(exist_ok=True)
 (folder / "config.yaml").write_text(to_yaml(config.model_dump(mode="json")), encoding="utf-8")

@@ -80,6 +80,18 @@ def test_the_command_is_the_agents_and_its_values_keep_their_types(load, monkeyp
     assert config.train.model_dump(include=set(nested)) == nested
 
 
+@pytest.mark.parametrize(
+    ("goal", "names"),
+    [
+        ("maximize", "eval/bleu eval/news_chrf eval/rougeL results/scores/validation/bleu train/pairs_per_second"),
+        ("minimize", "eval/loss eval/news_ter train/loss results/train_seconds"),
+    ],
+)
+def test_the_goal_is_the_way_in_which_the_metric_gets_better(load, goal, names):
+    assert {load(metric={"name": name}).metric.goal for name in names.split()} == {goal}
+    assert load(metric={"name": "train/grad_norm", "goal": goal}).metric.goal == goal
+
+
 @pytest.mark.parametrize("name", ["sweeps/bayes", "sweeps/grid"])
 def test_shipped_sweeps_are_valid_and_read_the_same_as_plain_yaml(name):
     sweep = load_sweep(name)
@@ -94,6 +106,7 @@ def test_shipped_sweeps_are_valid_and_read_the_same_as_plain_yaml(name):
         ({"method": "bayesian"}, "should be 'grid', 'random' or 'bayes'"),
         ({"run_cp": 3}, "Did you mean run_cap?"),
         ({"metric": {"name": "bleu"}}, "metric.name: no run logs bleu. Use eval/bleu"),
+        ({"metric": {"name": "results/best_score"}}, "metric.goal must be set"),
         ({"early_terminate": {"type": "hyperband", "max_iter": 9}}, "either min_iter, or max_iter and s"),
         ({"command": ["python", "train.py"]}, "no ${args}"),
         ({"command": ["python", "${args_json}"]}, "cannot take ${args_json}"),

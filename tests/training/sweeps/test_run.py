@@ -9,37 +9,12 @@ import pytest
 
 from graftmt.cli.main import main
 from graftmt.config import load_config
-from graftmt.config.loading import to_yaml
-from graftmt.training.sweeps import processes, run
+from graftmt.training.sweeps import processes
 from graftmt.training.trials import read_reports
+from tests.support.sweeps import FOLDER, write_sweep
 from tests.support.waiting import wait_until
 
-FOLDER = Path("runs/graftmt/search")
 LOG_RANGE = {"train.learning_rate": {"distribution": "log_uniform_values", "min": 1e-3, "max": 1e-1}}
-
-
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(run, "POLL_SECONDS", 0.02)
-    yield
-    for hold in tmp_path.glob("*.hold"):
-        hold.unlink()
-
-
-def write_sweep(rates=(0.01, 0.03, 0.02), **keys):
-    program = str(Path(__file__).with_name("quick_trial.py"))
-    sweep = {"program": program, "method": "grid", "parameters": {"train.learning_rate": {"values": list(rates)}}}
-    Path("search.yaml").write_text(to_yaml(sweep | keys))
-
-
-@pytest.fixture
-def sweep(capsys):
-    def results(*arguments, status=0):
-        assert main(["sweep", "search.yaml", "--json", *arguments]) == status
-        return {result["name"]: result for result in json.loads(capsys.readouterr().out)}
-
-    return results
 
 
 def in_background(*arguments):
@@ -85,6 +60,11 @@ def test_the_count_is_a_total_and_run_cap_bounds_it(sweep):
     assert all(1 <= result["score"] <= 100 for result in results.values())
 
 
+def test_with_no_goal_the_best_bleu_wins(sweep):
+    write_sweep([0.01, 0.02], metric={"name": "eval/bleu"})
+    assert [result["score"] for result in sweep().values()] == [20, 10]
+
+
 def test_the_goal_and_the_target_are_honoured(sweep):
     write_sweep([0.04, 0.008, 0.004], metric={"name": "eval/bleu", "goal": "minimize", "target": 3})
     assert [(name, result["score"]) for name, result in sweep().items()] == [("trial-2", 2), ("trial-1", 10)]
@@ -108,7 +88,7 @@ def test_a_failed_trial_does_not_end_the_sweep_and_can_be_retried(sweep):
 
 
 def test_an_endless_sweep_ends_if_every_trial_fails(sweep):
-    write_sweep(method="random", parameters=LOG_RANGE, metric={"name": "eval/blue"})
+    write_sweep(method="random", parameters=LOG_RANGE, metric={"name": "eval/blue", "goal": "maximize"})
     notes = [result["note"] for result in sweep(status=2).values()]
     assert notes == ["It logged no finite eval/blue. Did you mean eval/bleu?"] * 5
 

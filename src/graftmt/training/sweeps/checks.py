@@ -30,6 +30,14 @@ def example_config(file: SweepFile, overrides: Sequence[str]) -> Config:
     raise faults[0]
 
 
+def config_of(command: Sequence[str]) -> Config:
+    """What a trial's command asks for. A wrapper script may add to it."""
+    flags, settings = split_overrides(command)
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config", nargs="?")
+    return load_config(parser.parse_known_args(flags)[0].config, settings)
+
+
 def _refuse_pinned(file: SweepFile, overrides: Sequence[str]) -> None:
     given = parse_overrides(overrides)
     for name, parameter in leaves(file.parameters):
@@ -41,10 +49,7 @@ def _refuse_pinned(file: SweepFile, overrides: Sequence[str]) -> None:
 def _checked_config(command: list[str]) -> Config:
     if not shutil.which(command[0], path=search_path()):
         raise UserError(f"The sweep's command starts with {command[0]}, which is not a program. Correct `command`.")
-    flags, settings = split_overrides(command)
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--config", nargs="?")
-    config = load_config(parser.parse_known_args(flags)[0].config, settings)
+    config = config_of(command)
     # A wrapper script may name the config, and so the data, by itself.
     if config.data.train:
         check_corpora(config.data)

@@ -1,5 +1,6 @@
 """A sweep file, in W&B's format."""
 
+import logging
 import os
 import re
 import sys
@@ -12,15 +13,30 @@ from graftmt.config.loading import find_config, read_yaml
 from graftmt.config.section import Section, validate
 from graftmt.errors import UserError
 from graftmt.training.sweeps.space import Parameter, grid_size, leaves, nest
+from graftmt.training.trials import goal_of
+
+logger = logging.getLogger(__name__)
 
 _MACROS = ("${env}", "${interpreter}", "${program}", "${args}")
 
 
 class Metric(Section):
     name: str
-    goal: Literal["minimize", "maximize"] = "minimize"
+    goal: Literal["minimize", "maximize"]
+    """Unset, it is the way in which the metric gets better."""
     target: float | None = None
     """No trial starts once one has reached this."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_goal(cls, metric: Any) -> Any:
+        if isinstance(metric, dict) and (usual := goal_of(str(metric.get("name")))):
+            if metric.get("goal") in ("minimize", "maximize") and metric["goal"] != usual:
+                logger.warning(
+                    "metric.goal is %s, so this sweep looks for the worst %s.", metric["goal"], metric["name"]
+                )
+            return {**metric, "goal": metric.get("goal") or usual}
+        return metric
 
     @field_validator("name")
     @classmethod

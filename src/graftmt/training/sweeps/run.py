@@ -5,16 +5,19 @@ import re
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from graftmt.config.loading import merge, parse_overrides, read_yaml, to_yaml
-from graftmt.errors import nearest
-from graftmt.files import user_path, write_json, write_text
+from graftmt.errors import UserError, nearest
+from graftmt.files import json_text, user_path
 from graftmt.training.sweeps import processes
 from graftmt.training.sweeps.checks import example_config
 from graftmt.training.sweeps.file import SweepFile
+from graftmt.training.sweeps.folder import BEST, LOGS, TRIALS, in_the_way
+from graftmt.training.sweeps.inputs import Survey, changes
 from graftmt.training.sweeps.study import Claim, Study, TrialResult
 from graftmt.training.trials import read_reports
 
@@ -45,6 +48,8 @@ class Sweep:
         """Runs until the sweep has `count` trials in all. Interrupted trials are taken up by the next call."""
         limit, metric = self.file.trial_limit(count), self.file.metric
         logger.info("Sweep to %s %s, with %s trials, in %s", metric.goal, metric.name, limit or "endless", self.folder)
+        self._refuse_edited_results()
+        self._refuse_changed_inputs()
         if retry_failed:
             self._study.retry_failed()
         environments = processes.worker_environments(workers)
@@ -60,10 +65,40 @@ class Sweep:
             for trial in self._running.values():
                 trial.claim.lock.release()
             signal.signal(signal.SIGTERM, handler)
-        return self._write_results()
+        results = self._write_results()
+        self._refuse_edited_results()
+        return results
 
     def log_of(self, name: str) -> Path:
-        return self.folder / "logs" / f"{name}.log"
+        return self.folder / LOGS / f"{name}.log"
+
+    def _refuse_edited_results(self) -> None:
+        if edited := self._study.edited_results():
+            raise in_the_way(edited)
+
+    def _refuse_changed_inputs(self) -> None:
+        """Trials that failed, or stopped with no score, do not count: what changed may be their cure."""
+        recorded, survey = self._study.inputs(), Survey()
+        running = {trial.claim.name for trial in self._running.values()}
+        for trial in self._study.results():
+            if trial.name not in running and (trial.score is None or trial.state == "failed"):
+                continue
+            before = recorded.get(trial.name, {})
+            now = survey.inputs(self._command(trial.values), self.folder / trial.name)
+            if changed := changes(before, now):
+                raise UserError(
+                    f"{', '.join(changed)} changed after {trial.name} of {self.folder} began, so later trials could "
+                    "not be ranked with it. Undo the change, or give the sweep another `name`."
+                )
+            if before | now != before:
+                self._study.set_inputs(trial.name, before | now)
+
+    def _command(self, values: Mapping[str, Any]) -> list[str]:
+        return [*self.file.command_for(values), *self._overrides]
+
+    def _record_inputs(self, claim: Claim) -> None:
+        command = self._command(claim.trial.user_attrs["values"])
+        self._study.set_inputs(claim.name, Survey().inputs(command, self.folder / claim.name))
 
     def _step(self, limit: int | None, environments: list[dict[str, str]]) -> bool:
         """Whether any trial is unfinished. Another command's trials count, since they are ours if it dies."""
@@ -86,6 +121,12 @@ class Sweep:
 
     def _start(self, claim: Claim, environment: dict[str, str]) -> _Running:
         folder, known = self.folder / claim.name, claim.trial.user_attrs
+        try:
+            self._refuse_changed_inputs()
+        except UserError:
+            claim.lock.release()
+            raise
+        self._record_inputs(claim)
         if "pid" in known:
             # A sweep that was killed outright leaves its trial running, and holding the folder.
             processes.stop([(known["pid"], folder)])
@@ -98,8 +139,7 @@ class Sweep:
             "WANDB_ENTITY": self.file.entity,
         }
         environment = environment | {key: value for key, value in wandb.items() if value}
-        command = [*self.file.command_for(known["values"]), *self._overrides]
-        process = processes.start(command, folder, self.log_of(claim.name), environment)
+        process = processes.start(self._command(known["values"]), folder, self.log_of(claim.name), environment)
         claim.trial.set_user_attr("pid", process.pid)
         return _Running(claim, process)
 
@@ -123,6 +163,9 @@ class Sweep:
             state, note = "pruned", ""
         else:
             return False
+        if "files" not in self._study.inputs()[claim.name]:
+            # Only now is it known what a wrapper script gave the trial.
+            self._record_inputs(claim)
         self._study.close(claim, state, note)
         logger.info("%s %s%s", claim.name, state, note and f": {note} (see {self.log_of(claim.name)})")
         return True
@@ -140,10 +183,11 @@ class Sweep:
 
     def _write_results(self) -> list[TrialResult]:
         results = self._study.results()
-        write_json(self.folder / "trials.json", list(map(asdict, results)))
+        texts = {TRIALS: f"{json_text(list(map(asdict, results)))}\n"}
         if results and results[0].state == "finished":
             settings = read_yaml(self.folder / results[0].name / "config.yaml")
             # An ordinary run: in a folder of its own, and scoring the test set.
             best = merge(settings, {"train": {"output_dir": str(self.folder / "best"), "score_test": True}})
-            write_text(self.folder / "best.yaml", to_yaml(best))
+            texts[BEST] = to_yaml(best)
+        self._study.write_results(texts)
         return results

@@ -2,7 +2,9 @@
 
 import math
 import secrets
+import sqlite3
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +15,22 @@ from filelock import FileLock, Timeout
 from optuna.trial import FrozenTrial, TrialState
 
 from graftmt.errors import UserError
+from graftmt.files import digest, whole_file, write_text
 from graftmt.training.sweeps.file import SweepFile
+from graftmt.training.sweeps.folder import (
+    DATABASE,
+    LOCKS,
+    RESULT_FILES,
+    in_the_way,
+    later_trials,
+    names_taken,
+    trial_name,
+)
 from graftmt.training.sweeps.space import draw, grid_point, leaves
 
 _STUDY = "sweep"
+_INPUTS = "inputs of "
+_BUSY_SECONDS = 60
 _RANDOM_START_TRIALS = 5
 _STATES = {TrialState.COMPLETE: "finished", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
 
@@ -46,23 +60,26 @@ class Claim:
 class Study:
     def __init__(self, sweep: SweepFile, folder: Path, settings: Mapping[str, Any]) -> None:
         """Opens the study in `folder`, or starts one. `settings` are those of the command line."""
-        self.sweep = sweep
-        self._locks = folder / "locks"
+        self.sweep, self._folder = sweep, folder
+        self._locks = folder / LOCKS
+        _refuse_foreign(folder)
         self._locks.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(self._locks / "sweep.lock")
         with self._lock:
-            url = f"sqlite:///{quote(str(folder / 'sweep.db'))}"
-            self._storage = optuna.storages.RDBStorage(url, engine_kwargs={"connect_args": {"timeout": 60}})
-            self._study = optuna.create_study(
-                storage=self._storage,
-                study_name=_STUDY,
-                direction=sweep.metric.goal,
-                sampler=_sampler(sweep),
-                pruner=_pruner(sweep),
-                load_if_exists=True,
+            if not (folder / DATABASE).exists():
+                with whole_file(folder / DATABASE) as partial:
+                    storage = _storage(partial)
+                    new = optuna.create_study(storage=storage, study_name=_STUDY, direction=sweep.metric.goal)
+                    new.set_user_attr("written", [])
+                    storage.engine.dispose()
+            self._storage = _storage(folder / DATABASE)
+            self._study = optuna.load_study(
+                storage=self._storage, study_name=_STUDY, sampler=_sampler(sweep), pruner=_pruner(sweep)
             )
             self._refuse_changes(folder, settings)
             self.id: str = self._remember("id", secrets.token_hex(4))
+            # Version 0.1.0 kept no record of what it wrote.
+            self._remember("written", list(self._result_digests().values()))
 
     def claim(self, limit: int | None) -> Claim | None:
         """An abandoned trial, else a new one while there are fewer than `limit`."""
@@ -74,6 +91,8 @@ class Study:
             waiting = any(frozen.state == TrialState.WAITING for frozen in trials)
             if not waiting and limit is not None and len(trials) >= limit:
                 return None
+            if taken := later_trials(self._folder, len(trials)):
+                raise in_the_way(taken)
             number = self._study.ask().number
             return self._take([frozen.number for frozen in self._trials()].index(number), number)
 
@@ -108,7 +127,7 @@ class Study:
         """Finished trials from best to worst, then the others."""
         results = [
             TrialResult(
-                name=_name(index),
+                name=trial_name(index),
                 state=_STATES.get(frozen.state, "unfinished"),
                 score=frozen.user_attrs.get("score"),
                 reports=frozen.user_attrs.get("reports", 0),
@@ -119,6 +138,34 @@ class Study:
         ]
         return sorted(results, key=lambda result: (result.state != "finished", self._rank(result.score)))
 
+    def inputs(self) -> dict[str, dict[str, Any]]:
+        """What each trial began with, by its name. The study keeps it, since Optuna seals a trial that has ended."""
+        return {key.removeprefix(_INPUTS): value for key, value in self._study.user_attrs.items() if _INPUTS in key}
+
+    def set_inputs(self, name: str, inputs: Mapping[str, Any]) -> None:
+        self._study.set_user_attr(_INPUTS + name, inputs)
+
+    def edited_results(self) -> list[Path]:
+        """The result files that now hold something that no command of this sweep wrote."""
+        with self._lock:
+            written = self._study.user_attrs["written"]
+            return [path for path, found in self._result_digests().items() if found not in written]
+
+    def write_results(self, texts: Mapping[str, str]) -> None:
+        """Writes each text under its name, except over a file that the user has edited."""
+        with self._lock:
+            edited = self.edited_results()
+            # Recorded first, so that a kill cannot leave one of our files looking like the user's.
+            written = {*self._study.user_attrs["written"], *map(digest, texts.values())}
+            self._study.set_user_attr("written", sorted(written))
+            for name, text in texts.items():
+                if self._folder / name not in edited:
+                    write_text(self._folder / name, text)
+
+    def _result_digests(self) -> dict[Path, str]:
+        paths = filter(Path.exists, (self._folder / name for name in RESULT_FILES))
+        return {path: digest(path.read_bytes().decode(errors="replace")) for path in paths}
+
     def _rank(self, score: float | None) -> float:
         return math.inf if score is None else self.sweep.metric.rank(score)
 
@@ -127,7 +174,7 @@ class Study:
         return list({_origin(frozen): frozen for frozen in self._study.get_trials(deepcopy=False)}.values())
 
     def _take(self, index: int, number: int) -> Claim | None:
-        lock = FileLock(self._locks / f"{_name(index)}.lock")
+        lock = FileLock(self._locks / f"{trial_name(index)}.lock")
         try:
             lock.acquire(blocking=False)
         except Timeout:
@@ -137,7 +184,7 @@ class Study:
         parameters = self.sweep.parameters
         values = grid_point(parameters, index) if self.sweep.method == "grid" else draw(parameters, trial)
         trial.set_user_attr("values", values)
-        return Claim(_name(index), trial, lock)
+        return Claim(trial_name(index), trial, lock)
 
     def _remember(self, key: str, value: Any) -> Any:
         """The value that `key` had when the sweep first started."""
@@ -156,12 +203,30 @@ class Study:
         if changed := [key for key in search if search[key] != first.get(key)]:
             raise UserError(
                 f"{folder} holds a sweep with different {', '.join(changed)}. "
-                "Undo the change, give the sweep another `name`, or delete that folder."
+                "Undo the change, or give the sweep another `name`."
             )
 
 
-def _name(index: int) -> str:
-    return f"trial-{index + 1}"
+def _refuse_foreign(folder: Path) -> None:
+    """Changes nothing, so that a refusal leaves the folder as it was."""
+    # Listed first, since a second command may be starting this very sweep, whose database comes before the rest.
+    taken = names_taken(folder)
+    if not (database := folder / DATABASE).exists():
+        if taken:
+            raise in_the_way(taken)
+        return
+    try:
+        with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection:
+            if connection.execute("SELECT 1 FROM studies WHERE study_name = ?", [_STUDY]).fetchall():
+                return
+    except sqlite3.Error:
+        pass
+    raise UserError(f"{database} is damaged, or is not a sweep's. Restore it, or give the sweep another `name`.")
+
+
+def _storage(database: Path) -> optuna.storages.RDBStorage:
+    url = f"sqlite:///{quote(str(database))}"
+    return optuna.storages.RDBStorage(url, engine_kwargs={"connect_args": {"timeout": _BUSY_SECONDS}})
 
 
 def _origin(frozen: FrozenTrial) -> int:

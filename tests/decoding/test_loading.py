@@ -90,6 +90,7 @@ def test_bad_options_are_refused(toy_checkpoint, options, message):
         (["--generate.num_beams=1"], ["--generate.length_penalty=2"], "since generate.num_beams is 1. Remove it", []),
         ([], ["--generate.decoder_start_token_id=7"], "is fixed at", []),
         ([], ["--generate.pad_token_id=7"], "is fixed at", []),
+        (["--generate.max_new_tokens=20"], ["--generate.max_length=3"], "generate.max_length has no effect", []),
         ([], ["--generate.forced_bos_token_id=99999"], "ids end at", []),
         ([], ["--generate.output_scores=true"], "`translate --n-best` gives scores", ["--n-best=2"]),
         (["--n-best=5"], [], "Raise generate.num_beams", ["--generate.num_beams=5"]),

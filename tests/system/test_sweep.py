@@ -133,7 +133,8 @@ def test_graftmt_sweep_runs_the_same_file_is_killed_and_resumes(sweep_file, tmp_
     ids=["no goal", "goal added", "server down"],
 )
 def test_an_agents_trial_refuses_to_look_for_the_worst_bleu(tmp_path, metric, is_refused):
-    script = "from graftmt.config import Config; from graftmt.training.trials import as_trial; as_trial(Config())"
+    script = "from graftmt.config import Config; from graftmt.training import trials\n"
+    script += "trials._SERVER_SECONDS = 1\n" * (metric is None) + "trials.as_trial(Config())"
     with wandb_server() as server:
         fields = {"__typename": "Sweep", "id": "1", "name": "search", "displayName": "search", "method": "grid"}
         fields |= {"state": "RUNNING", "createdAt": "2020-01-01T00:00:00", "runCount": 0}

@@ -3,9 +3,12 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 from transformers import AutoTokenizer
 
+from graftmt.cli.main import main
 from graftmt.tokenization import folding
 from graftmt.tokenization.folding import restore_folded
+from graftmt.tokenization.reading import read_side
 from graftmt.tokenization.side import Side
+from tests.support.outputs import write_lines
 
 CHINESE = [
     "你好，你是谁？",
@@ -51,7 +54,13 @@ def test_a_second_stage_follows_its_own_corpus(warnings):
     assert not warnings
 
 
-def test_what_cannot_be_given_back_is_named(warnings):
+def test_what_cannot_be_given_back_is_named_and_a_trained_tokenizer_keeps_it(tmp_path, warnings):
     texts = ["It is 5 m², or 2 mats.", "One, two，three, four."]
     restore_folded(folding_side(texts), pa.chunked_array([texts]))
-    assert "cannot write ² (it writes 2), ， (it writes ,), which 100% of the targets hold" in warnings[0]
+    assert "cannot write ² (it writes 2), ， (it writes ,), which 100% of the targets hold" in warnings.pop()
+
+    file = write_lines(tmp_path / "a.en", [f"{text} {number}" for text in texts for number in range(100)])
+    assert main(["tokenizer", f"--tokenizer.text={file}", f"--tokenizer.output_dir={tmp_path / 'own'}"]) == 0
+    own = read_side(tmp_path / "own", "model.target_tokenizer", target=True)
+    restore_folded(own, pa.chunked_array([texts]))
+    assert (own.decode(own.encode(texts)), warnings) == (texts, [])

@@ -104,7 +104,7 @@ def resolve_settings(
     settings["max_new_tokens"] = room = within_positions(cap, "decoder", model_config)
     if room < cap and "max_new_tokens" in given:
         raise UserError(f"generate.max_new_tokens is {cap}, but the decoder has {room} positions. Lower it to that.")
-    idle = _idle_keys(settings)
+    idle = _idle_keys(settings, generate)
     for key, reason in idle.items():
         if generate.model_dump().get(key) not in (None, 1):
             if strict:
@@ -182,9 +182,13 @@ def _with_one_cap(settings: Settings) -> Settings:
     return settings
 
 
-def _idle_keys(settings: Settings) -> dict[str, str]:
+def _idle_keys(settings: Settings, generate: GenerateConfig) -> dict[str, str]:
     """The keys that the other settings leave without effect, each with the reason."""
     idle = {}
+    if generate.max_new_tokens:
+        idle["max_length"] = "generate.max_new_tokens is set"
+    if settings.get("min_new_tokens") is not None:
+        idle["min_length"] = "generate.min_new_tokens is set"
     if settings["num_beams"] == 1:
         idle |= dict.fromkeys(_BEAM_KEYS, "generate.num_beams is 1")
     if not settings.get("do_sample"):

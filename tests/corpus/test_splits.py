@@ -91,6 +91,10 @@ def test_a_saved_split_reads_back_unchanged(tmp_path):
     assert load_saved_split(tmp_path, "validation") == pairs
     with pytest.raises(UserError, match=r"no test set \(it has: validation\)"):
         load_saved_split(tmp_path, "test")
+    file = tmp_path / "data/validation.jsonl"
+    file.write_bytes(file.read_bytes()[:-5])
+    with pytest.raises(UserError, match=r"validation\.jsonl is damaged"):
+        load_saved_split(tmp_path, "validation")
 
 
 def test_the_split_comes_from_the_heaviest_corpus(tmp_path):

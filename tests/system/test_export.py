@@ -76,6 +76,17 @@ def test_only_an_earlier_export_is_overwritten_and_only_when_asked(run, tmp_path
     assert "Choose another folder." in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("name", ["model.bin", "target_vocabulary.json", "config.json", "tokenizer.json"])
+def test_an_export_with_a_truncated_file_is_named(run, tmp_path, capsys, name):
+    folder = tmp_path / "export"
+    assert export(run, folder) == 0
+    (folder / name).write_bytes((folder / name).read_bytes()[:40])
+    (source := tmp_path / "source.ko").write_text("하나\n", encoding="utf-8")
+    capsys.readouterr()
+    assert main(["translate", str(folder), f"--input={source}"]) == 2
+    assert str(folder) in capsys.readouterr().err
+
+
 def test_a_refused_export_leaves_no_folder(run, tmp_path, capsys):
     assert export(run, tmp_path / "export", "--generate.repetition_penalty=1.5") == 2
     assert "cannot honour generate.repetition_penalty" in capsys.readouterr().err

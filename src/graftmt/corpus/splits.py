@@ -53,8 +53,10 @@ def load_saved_split(run_folder: Path | str, name: str) -> TextPairs:
     if not path.is_file():
         saved = ", ".join(saved_splits(Path(run_folder))) or "none"
         raise UserError(f"{run_folder} has no {name} set (it has: {saved}). Give the pairs to score with --data FILE.")
-    with path.open("rb") as file:
-        rows = [json.loads(line) for line in file]
+    try:
+        rows = [json.loads(line) for line in path.read_bytes().splitlines()]
+    except ValueError:
+        raise UserError(f"{path} is damaged. Copy it again, or give the pairs to score with --data FILE.") from None
     return TextPairs([row["source"] for row in rows], [row["target"] for row in rows])
 
 

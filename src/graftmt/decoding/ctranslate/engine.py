@@ -11,6 +11,7 @@ from graftmt.decoding.batches import Batch, length_sorted_batches
 from graftmt.decoding.ctranslate.options import translation_options
 from graftmt.decoding.engine import MAX_LOGITS, EngineOptions, Hypothesis, Unsupported, end_ids
 from graftmt.decoding.settings import Settings
+from graftmt.errors import UserError
 from graftmt.progress import advance
 
 # Source tokens times beams.
@@ -118,4 +119,8 @@ def _worker_count(cores: int) -> int:
 
 def _read_vocabulary(folder: Path, side: str) -> list[str]:
     shared = folder / "shared_vocabulary.json"
-    return json.loads((shared if shared.is_file() else folder / f"{side}_vocabulary.json").read_bytes())
+    path = shared if shared.is_file() else folder / f"{side}_vocabulary.json"
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError:
+        raise UserError(f"{path} is damaged. Copy or export it again.") from None

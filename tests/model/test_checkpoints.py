@@ -22,7 +22,7 @@ def write_checkpoint(run, name, best=None, whole=True):
 
 
 def test_a_run_means_its_best_whole_model(tmp_path):
-    (tmp_path / "config.yaml").touch()
+    (tmp_path / "run.json").write_text('{"saved_step": 0}')
     torn = write_checkpoint(tmp_path, "checkpoint-300", "checkpoint-300", whole=False)
     with pytest.raises(UserError, match="holds no model"):
         find_checkpoint(tmp_path)
@@ -37,7 +37,15 @@ def test_a_run_means_its_best_whole_model(tmp_path):
     assert [run_folder_of(folder) for folder in (tmp_path, torn, final, tmp_path / "other")] == [tmp_path] * 3 + [None]
 
 
+def test_a_run_that_was_trained_into_a_models_folder_means_the_new_model(tmp_path):
+    for name in ("run.json", "config.json"):
+        (tmp_path / name).write_text("{}")
+    final = write_checkpoint(tmp_path, "final")
+    assert find_checkpoint(tmp_path) == final
+
+
 def test_a_plain_transformers_run_needs_no_marks(tmp_path):
+    (tmp_path / "config.yaml").touch()
     checkpoint = write_checkpoint(tmp_path, "checkpoint-5", whole=False)
     assert (find_checkpoint(tmp_path), run_folder_of(checkpoint)) == (checkpoint, None)
 

@@ -3,6 +3,8 @@
 import json
 import multiprocessing
 import os
+import shlex
+import signal
 import socket
 import sys
 import tempfile
@@ -28,6 +30,7 @@ _CONTEXT.set_forkserver_preload(
 )
 
 
+TERMINATED = 128 + signal.SIGTERM
 EVERY_WEIGHT = {"model__freeze_embeddings": False, "model__frozen_encoder_layers": 0, "model__frozen_decoder_layers": 0}
 # For runs that are compared though their sums go in another order: bf16's rounding would hide a real difference.
 EXACT = {"model__dropout": 0, "bf16": False}
@@ -81,10 +84,23 @@ class At(TrainerCallback):
     def on_evaluate(self, *args, **passed):
         self._happen("on_evaluate", *args, **passed)
 
+    def on_train_end(self, *args, **passed):
+        self._happen("on_train_end", *args, **passed)
+
 
 def send(number, **_):
     """A signal to this process."""
     os.kill(os.getpid(), number)
+
+
+def stop_at(step, event="on_step_end"):
+    return At(step, partial(send, signal.SIGTERM), event)
+
+
+def suggested_flag(message):
+    """The flag with which a message ends, as a shell would pass it on."""
+    (flag,) = shlex.split(message[message.rindex(" --") :])
+    return flag
 
 
 def train_here(arguments, *callbacks):

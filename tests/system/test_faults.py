@@ -1,5 +1,6 @@
 """Each fault leaves the last good checkpoint whole, and names the fix."""
 
+import errno
 import json
 import os
 import re
@@ -12,12 +13,27 @@ import pytest
 import torch
 from huggingface_hub import constants
 
+from graftmt import Translator
 from graftmt.cli.main import main
 from graftmt.config.loading import read_yaml
 from graftmt.model.checkpoints import load_model
-from graftmt.tokenization.runs import whole_checkpoints
-from graftmt.training import tracking
-from tests.support.jobs import At, Job, assert_same_weights, logged, read, saved_steps, snapshot, train_here
+from graftmt.tokenization.runs import find_checkpoint, whole_checkpoints
+from graftmt.training import inputs, tracking
+from tests.support.jobs import (
+    TERMINATED,
+    At,
+    Job,
+    assert_same_weights,
+    logged,
+    read,
+    saved_steps,
+    snapshot,
+    stop_at,
+    suggested_flag,
+    toy_arguments,
+    train_here,
+)
+from tests.support.toy import toy_pairs, write_csv
 from tests.support.wandb_server import offline_history, wandb_server
 
 
@@ -39,14 +55,125 @@ def test_a_disk_that_fills_during_a_save(toy_command, run_folder, unbroken, shar
     assert_same_weights(unbroken, run_folder)
 
 
-def test_a_disk_that_fills_after_the_last_step(toy_command, run_folder, unbroken, capsys):
-    partial_results = run_folder / f".results.json.{os.getpid()}.partial"
-    assert train_here(toy_command(), At(12, lambda **_: partial_results.symlink_to("/dev/full"))) == 2
-    assert "The disk is full" in capsys.readouterr().err
-    assert not (run_folder / "results.json").exists()
-    assert not partial_results.is_symlink()
+def test_a_disk_that_fills_after_the_last_step_spares_the_earlier_result(toy_command, finished, unbroken):
+    job = Job(toy_command(max_steps=14), At(14, partial(limit_files_to, 100_000), "on_train_end"))
+    assert job.wait() == [2]
+    assert "The disk is full" in job.log() and not list(finished.glob(".*partial"))
+    assert (read(finished), snapshot(finished / "final")) == (read(unbroken), snapshot(unbroken / "final"))
+    assert train_here(toy_command(max_steps=14)) == 0
+    assert read(finished)["steps"] == 14
+
+
+def test_a_lower_limit_frees_the_disk_before_the_next_save(toy_command, run_folder, capsys):
+    def fill_the_disk(**_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    assert train_here(toy_command(save_steps=1, save_total_limit=9), At(4, fill_the_disk)) == 2
+    assert "or lower train.save_total_limit" in capsys.readouterr().err and saved_steps(run_folder) == [1, 2, 3]
+    assert train_here(toy_command(save_steps=1, save_total_limit=1), At(4, fill_the_disk)) == 2
+    assert saved_steps(run_folder) == [3]
+
+
+def cut_short(file):
+    os.truncate(file, file.stat().st_size // 2)
+
+
+@pytest.fixture(scope="module")
+def interrupted(tiny_parts, toy_csv, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("interrupted")
+    assert train_here(toy_arguments(tiny_parts, toy_csv, folder), stop_at(9)) == TERMINATED
+    assert saved_steps(folder) == [8, 9]
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "harm"),
+    [
+        ("checkpoint-9/optimizer.pt", cut_short),
+        ("checkpoint-9/trainer_state.json", cut_short),
+        ("checkpoint-9/model.safetensors", cut_short),
+        ("checkpoint-9/rng_state.pth", cut_short),
+        ("checkpoint-9/scheduler.pt", os.remove),
+        ("checkpoint-8/source_tokenizer/tokenizer.json", cut_short),
+    ],
+)
+def test_a_damaged_checkpoint_is_named_kept_and_passed_over(
+    toy_command, interrupted, run_folder, unbroken, capsys, name, harm
+):
+    shutil.copytree(interrupted, run_folder)
+    harm(run_folder / name)
+    cut_short(run_folder / "samples.jsonl")
+    damaged = snapshot(run_folder / name.partition("/")[0])
+    assert find_checkpoint(run_folder) == run_folder / "checkpoint-8"
     assert train_here(toy_command()) == 0
-    assert read(run_folder)["scores"] == read(unbroken)["scores"]
+    assert f"{run_folder / name} is " in capsys.readouterr().err
+    assert snapshot(run_folder / "damaged-1") == damaged
+    assert_same_weights(unbroken, run_folder)
+
+
+@pytest.mark.parametrize("name", ["results.json", "trainer_state.json", "final/model.safetensors"])
+def test_a_damaged_result_is_made_again(toy_command, finished, unbroken, capsys, name):
+    cut_short(finished / name)
+    assert train_here(toy_command()) == 0
+    assert f"{finished / name} is damaged, and will be made again" in capsys.readouterr().err
+    assert read(finished)["scores"] == read(unbroken)["scores"]
+    assert_same_weights(unbroken, finished)
+
+
+def test_a_damaged_record_is_named_and_leaves_the_models_usable(toy_command, interrupted, run_folder, capsys):
+    cut_short(shutil.copytree(interrupted, run_folder) / "run.json")
+    before = snapshot(run_folder)
+    assert train_here(toy_command()) == 2
+    assert f"{run_folder}/run.json is damaged" in capsys.readouterr().err and snapshot(run_folder) == before
+    assert find_checkpoint(run_folder) == run_folder / "checkpoint-8"
+
+
+@pytest.fixture
+def long_test_line(tmp_path):
+    pairs = [*toy_pairs(2, seed=9, lengths=(7, 8)), ("고양이", "cat " * 501)]
+    return {"data__test": write_csv(tmp_path / "test.csv", pairs), "max_steps": 2}
+
+
+def test_a_line_that_the_final_scores_would_refuse_is_refused_at_the_start(
+    toy_command, run_folder, long_test_line, capsys
+):
+    command = toy_command(**long_test_line, metrics="[bleu,ter]")
+    assert (train_here(command), main(["prepare", *command])) == (2, 2)
+    assert capsys.readouterr().err.count("Line 3 of the test set's references has 501 words") == 2
+    assert not run_folder.exists()
+    assert train_here([*command, "--train.score_test=false"], stop_at(1)) == TERMINATED
+
+
+def test_a_run_that_began_unchecked_finishes_without_that_metric(toy_command, long_test_line, monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(inputs, "refuse_long_lines", lambda *_: None)
+        assert train_here(toy_command(**long_test_line, metrics="[bleu,ter,chrf]")) == 2
+    assert "leave ter out of the metrics" in capsys.readouterr().err
+    assert train_here(toy_command(**long_test_line, metrics="[chrf]")) == 2
+    assert train_here(toy_command(**long_test_line, metrics="[bleu,chrf]")) == 0
+    assert "Resuming from" in capsys.readouterr().err
+
+
+def test_a_translation_that_is_too_long_for_a_metric_costs_only_that_score(toy_command, run_folder, monkeypatch):
+    monkeypatch.setattr(Translator, "translate", lambda _, lines: ["cat " * 501] * len(lines))
+    assert train_here(toy_command(metrics="[bleu,ter]", max_steps=1, eval_strategy="no")) == 0
+    assert read(run_folder)["scores"]["validation"].keys() & {"bleu", "ter"} == {"bleu"}
+
+
+@pytest.mark.parametrize(("rate", "settings"), [(1e3, {}), (1e3, {"logging_steps": 100}), (0.5, {})])
+def test_a_run_that_diverges_to_a_finite_loss_fails(toy_command, run_folder, capsys, rate, settings):
+    assert train_here(toy_command(learning_rate=rate, **settings)) == 2
+    output = capsys.readouterr()
+    assert "Training diverged" in output.err and "Lower train.learning_rate" in output.err and not output.out
+    assert not (run_folder / "final").exists()
+    assert train_here([*toy_command(max_steps=2), *["--overwrite"] * ("add --overwrite" in output.err)]) == 0
+
+
+def test_a_diverged_run_names_the_checkpoint_to_go_on_from(toy_command, interrupted, run_folder, tmp_path, capsys):
+    shutil.copytree(interrupted, run_folder)
+    assert train_here(toy_command(), At(10, spoil_weights)) == 2
+    flag = suggested_flag(capsys.readouterr().err)
+    assert train_here([*toy_command(max_steps=1, output_dir=tmp_path / "next"), flag]) == 0
 
 
 def spoil_weights(model, **_):
@@ -101,7 +228,9 @@ def test_running_out_of_memory_names_flags_that_resume_the_run(toy_command, run_
     assert read_yaml(run_folder / "config.yaml")["train"]["gradient_accumulation_steps"] > 1
 
 
-def test_with_the_hub_down_cached_models_train(toy_command, tiny_parts, tmp_path, monkeypatch, capsys):
+def test_with_the_hub_down_cached_models_train_and_their_revisions_are_recorded(
+    toy_command, run_folder, tiny_parts, tmp_path, monkeypatch, capsys
+):
     for name, source in tiny_parts._asdict().items():
         repository = tmp_path / f"hub/models--team--{name}"
         shutil.copytree(source, repository / "snapshots" / ("a" * 40))
@@ -116,6 +245,9 @@ def test_with_the_hub_down_cached_models_train(toy_command, tiny_parts, tmp_path
         assert not failing_server.requests
         assert main(["prepare", *toy_command(model__encoder="team/other")]) == 2
     assert "team/other is not a folder or in the cache, and the hub cannot be reached" in capsys.readouterr().err
+    revisions = {"team/encoder": "a" * 40, "team/decoder": "a" * 40}
+    assert read(run_folder, "run.json")["revisions"] == read(run_folder)["revisions"] == revisions
+    assert "a" * 40 in (run_folder / "report.html").read_text(encoding="utf-8")
 
 
 def be_impatient():

@@ -8,14 +8,16 @@ import sys
 import threading
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from graftmt.config.loading import read_yaml
-from graftmt.tokenization.runs import whole_checkpoints
-from graftmt.training import defaults
+from graftmt.tokenization.runs import find_checkpoint, whole_checkpoints
+from graftmt.training import checkpointing, defaults, validation
 from tests.support.jobs import (
     EXACT,
+    TERMINATED,
     At,
     Job,
     assert_same_weights,
@@ -24,17 +26,12 @@ from tests.support.jobs import (
     saved_steps,
     send,
     snapshot,
+    stop_at,
     train_here,
 )
 from tests.support.tiny import tiny_seq2seq
 from tests.support.toy import toy_pairs, write_csv
 from tests.support.wandb_server import wandb_server
-
-TERMINATED = 128 + signal.SIGTERM
-
-
-def stop_at(step, event="on_step_end"):
-    return At(step, partial(send, signal.SIGTERM), event)
 
 
 def kill_after(seconds, **_):
@@ -127,6 +124,27 @@ def test_checkpoints_are_also_saved_by_time(toy_command, run_folder, unbroken):
     assert saved_steps(run_folder) == list(range(1, 13))
     assert_same_weights(unbroken, run_folder)
     assert [path.parent.name for path in run_folder.glob("*/optimizer.pt")] == ["checkpoint-12"]
+
+
+def test_a_kill_that_leaves_no_time_to_save_loses_minutes_at_most(toy_command, run_folder, monkeypatch):
+    """With the default save_minutes, where each step takes a minute and a save takes next to nothing."""
+    now = [0]
+    monkeypatch.setattr(checkpointing, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    minutes = [At(step, lambda step=step, **_: now.insert(0, 60 * step)) for step in range(1, 9)]
+    assert train_here(toy_command(max_steps=8, save_steps=100, eval_steps=100, save_total_limit=9), *minutes) == 0
+    assert saved_steps(run_folder) == [3, 6, 8]
+
+
+def test_with_bleu_at_chance_an_unfinished_runs_best_is_the_finished_runs(toy_command, run_folder, monkeypatch):
+    """The Trainer takes the highest BLEU, however low, and we the lowest loss."""
+    scores = iter([0.1, 0.2, 0.3])
+    monkeypatch.setattr(validation, "compute_scores", lambda *_: {"bleu": next(scores)})
+    losses = iter([(2.0, 1), (1.0, 1), (3.0, 1)])
+    monkeypatch.setattr(validation.Scorer, "loss", lambda *_: next(losses, (1.0, 1)))
+    assert train_here(toy_command(max_steps=13), stop_at(12)) == TERMINATED
+    assert find_checkpoint(run_folder) == run_folder / "checkpoint-8"
+    assert train_here(toy_command(max_steps=12)) == 0
+    assert read(run_folder)["best_step"] == read(run_folder, "trainer_state.json")["best_global_step"] == 8
 
 
 @pytest.mark.parametrize("settings", [{"save_total_limit": 1}, {"save_strategy": "no"}, {"save_strategy": "best"}])

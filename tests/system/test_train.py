@@ -9,7 +9,7 @@ import pytest
 from safetensors import safe_open
 
 from graftmt import Translator
-from graftmt.cli.main import COMMANDS
+from graftmt.cli.main import COMMANDS, main
 from graftmt.decoding import loading
 from tests.support.jobs import logged, read, toy_arguments, train_here
 from tests.support.toy import toy_pairs, write_csv
@@ -114,7 +114,14 @@ def test_a_run_says_so_when_its_model_ignores_the_source(tiny_parts, tmp_path, c
     corpus = write_csv(tmp_path / "shuffled.csv", zip(sources, targets, strict=True))
     assert train_here(toy_arguments(tiny_parts, corpus, tmp_path / "run", max_steps=30, eval_steps=30)) == 0
     assert read(tmp_path / "run")["source_check"]["source_ignored"]
-    assert "barely uses its source" in capfd.readouterr().err
+    assert "barely uses its source" in (message := capfd.readouterr().err) and "(graftmt pairs)" in message
+    assert main(["pairs", f"--data.train={corpus}", "--data.source_lang=ko", "--data.target_lang=en"]) == 0
+    assert targets[0] in capfd.readouterr().out
+
+
+def test_the_loss_alone_can_rank_checkpoints(toy_command, run_folder):
+    assert train_here(toy_command(metrics="[]", metric_for_best_model="loss", max_steps=2)) == 0
+    assert read(run_folder)["best_score"] == logged(run_folder, "eval_loss")[2]
 
 
 @pytest.mark.parametrize(
@@ -123,6 +130,7 @@ def test_a_run_says_so_when_its_model_ignores_the_source(tiny_parts, tmp_path, c
         ("--data.train=missing.csv", "data.train"),
         ("--train.num_train_epoch=2", "train.num_train_epochs"),
         ("--generate.num_beam=2", "generate.num_beams"),
+        ("--train.metrics=[]", "train.metric_for_best_model=loss"),
     ],
 )
 def test_a_mistake_is_refused_before_any_model_loads(override, message, tmp_path, monkeypatch, capsys):

@@ -20,7 +20,7 @@ _SAMPLES = 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_argument(parser)
-    parser.add_argument("--overwrite", action="store_true", help="delete the output folder's run, not resume it")
+    parser.add_argument("--overwrite", action="store_true", help="replace the output folder's run with a new one")
 
 
 def add_config_argument(parser: argparse.ArgumentParser) -> None:

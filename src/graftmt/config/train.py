@@ -1,8 +1,8 @@
 """The `train` section."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from graftmt.config.section import Auto, Section
 
@@ -52,6 +52,12 @@ class TrainConfig(Section):
     """Save when the last checkpoint is this old. `auto` goes by what a save costs, and None never saves by time."""
     score_test: bool = True
     """Score `data.test` with the best model. Sweep trials never do."""
+
+    @model_validator(mode="after")
+    def _something_ranks_checkpoints(self) -> Self:
+        if not (self.metrics or self.metric_for_best_model):
+            raise ValueError("metrics is empty. Name one, or set train.metric_for_best_model=loss.")
+        return self
 
     @property
     def trainer_keys(self) -> dict[str, Any]:

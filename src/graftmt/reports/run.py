@@ -1,6 +1,7 @@
 """The page for a training run: scores, curves and samples, all read from the run's folder."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,15 @@ def write_run_report(run_folder: Path | str) -> Path:
     return folder / "report.html"
 
 
+def read_samples(path: Path) -> list[dict[str, Any]]:
+    """The file is appended to as the run goes, so a kill or a full disk can leave a line cut short."""
+    rows = []
+    for line in path.read_bytes().splitlines() if path.is_file() else []:
+        with suppress(ValueError):
+            rows.append(json.loads(line))
+    return rows
+
+
 def _plots(history: _Log, sets: list[str]) -> list[Markup]:
     def on_each_set(key: str) -> dict[str, str]:
         # The first set decides the best checkpoint, and is logged without its name.
@@ -66,7 +76,7 @@ def _curve(history: _Log, key: str) -> tuple[list[int], list[float]]:
 
 def _samples(path: Path, best_step: int | None) -> list[dict[str, Any]]:
     """Each sampled pair, with its translation at the best step and a few others."""
-    rows = [json.loads(line) for line in path.read_bytes().splitlines()] if path.is_file() else []
+    rows = read_samples(path)
     steps = sorted({row["step"] for row in rows})
     shown = {
         best_step,

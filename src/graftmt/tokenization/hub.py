@@ -1,6 +1,9 @@
 """From a model's name to a local folder. What is already cached is used without asking the hub."""
 
+import shlex
 from collections.abc import Callable
+from contextlib import suppress
+from difflib import get_close_matches
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -10,7 +13,10 @@ from graftmt.files import read_json, user_path
 from graftmt.progress import activity
 
 RECORD_FILE = "graftmt.json"
+RUN_RECORD = "run.json"
 SOURCE_FOLDER = "source_tokenizer"
+# Where the shipped recipes put their runs.
+_RUNS = Path("runs")
 
 # Fetched in this order, so that the files by which a download counts as finished come last.
 _TOKENIZER_PATTERNS = (
@@ -41,6 +47,12 @@ def model_folder(name: str | Path, key: str) -> Path:
     return _folder(str(name), key, has_weights, weights=True, code=False)
 
 
+def cached_revision(name: str) -> str | None:
+    """The commit of a hub model that has been fetched. A folder has none."""
+    folders = [] if user_path(name).exists() else _cached_folders(name)
+    return folders[0].name if folders else None
+
+
 def has_tokenizer(folder: Path) -> bool:
     if any(any(folder.glob(pattern)) for pattern in ("tokenizer.json", "merges.txt", "*.model", "target.spm")):
         return True
@@ -67,21 +79,57 @@ def _folder(name: str, key: str, is_complete: Callable[[Path], bool], weights: b
     if path.exists():
         raise UserError(f"{key}: {name} is a file. Give the folder that holds the model or tokenizer.")
 
-    from huggingface_hub import try_to_load_from_cache
-    from huggingface_hub.errors import HFValidationError
-
-    try:
-        cached = [try_to_load_from_cache(name, file) for file in ("config.json", "tokenizer_config.json")]
-    except HFValidationError:
-        raise UserError(f"{key}: there is no folder {name}.") from None
-    for folder in {Path(file).parent for file in cached if isinstance(file, str)}:
+    for folder in (cached := _cached_folders(name)):
         # Plain transformers caches one of our checkpoints without its record, and a tokenizer without its code.
         settings = read_json(folder / "tokenizer_config.json")
         lacks_record = "saved_by" in settings and not (folder / RECORD_FILE).exists()
         lacks_code = code and "auto_map" in settings and not any(folder.glob("*.py"))
         if is_complete(folder) and not lacks_record and not lacks_code:
             return folder
+    if not cached:
+        _refuse_mistyped_path(name, key)
     return _download(name, key, weights, code)
+
+
+def _cached_folders(name: str) -> list[Path]:
+    from huggingface_hub import try_to_load_from_cache
+
+    if not _could_be_on_the_hub(name):
+        return []
+    files = (try_to_load_from_cache(name, file) for file in ("config.json", "tokenizer_config.json"))
+    return list(dict.fromkeys(Path(file).parent for file in files if isinstance(file, str)))
+
+
+def _could_be_on_the_hub(name: str) -> bool:
+    from huggingface_hub.errors import HFValidationError
+    from huggingface_hub.utils import validate_repo_id
+
+    with suppress(HFValidationError):
+        validate_repo_id(name)
+        return True
+    return False
+
+
+def _refuse_mistyped_path(name: str, key: str) -> None:
+    """Asking the hub would tell it the name, and might fetch a stranger's model of that name."""
+    path = user_path(name)
+    meant = _own_folder_like(path) or _own_folder_like(_RUNS / path)
+    fault = f"{key}: there is no folder {name}." + (f" Did you mean {meant}?" if meant else "")
+    if not _could_be_on_the_hub(name):
+        raise UserError(fault)
+    if meant or path.parent == _RUNS or (len(path.parts) > 1 and path.parent.is_dir()):
+        raise UserError(f"{fault} If it is a model on the hub, fetch it first: hf download {shlex.quote(name)}")
+
+
+def _own_folder_like(path: Path) -> Path | None:
+    """A run or a checkpoint of ours whose path differs from this one by a slip of the hand."""
+    found = Path()
+    for part in path.parts:
+        if not (found / part).is_dir():
+            names = [entry.name for entry in found.glob("*/")]
+            part = next(iter(get_close_matches(part, names, n=1, cutoff=0.75)), part)
+        found /= part
+    return found if any((found / record).is_file() for record in (RUN_RECORD, RECORD_FILE)) else None
 
 
 def _download(name: str, key: str, weights: bool, code: bool) -> Path:

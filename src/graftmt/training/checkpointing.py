@@ -3,12 +3,16 @@
 import logging
 import math
 import time
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from graftmt.config import TrainConfig
+from graftmt.files import write_json
 from graftmt.model.checkpoints import mark_whole
+from graftmt.tokenization.runs import STATE
 from graftmt.training.clock import Clock
 from graftmt.training.folder import RunFolder
 from graftmt.training.interruption import Interrupted, Signals
@@ -34,6 +38,9 @@ class Checkpointing(TrainerCallback):
     def on_train_begin(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         # A resumed state holds the intervals that the run had before.
         state.compute_steps(args, state.max_steps)
+        # A lower save_total_limit must free the disk before the next save needs it.
+        if self._processes.is_main and state.global_step:
+            rotate(self._folder, self._train, state)
 
     def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         # The Trainer would do an epoch's work after this step's checkpoint, and then write over it.
@@ -53,7 +60,7 @@ class Checkpointing(TrainerCallback):
     def on_evaluate(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if not (ranking := Ranking(self._train, state)).steps:
             return
-        best = ranking.mark_best(state)
+        best = ranking.steps[0]
         if ranking.out_of_patience and not control.should_training_stop:
             logger.info(
                 "Stopping early: step %d is unbeaten, and the loss no lower (train.early_stopping_patience).",
@@ -67,7 +74,10 @@ class Checkpointing(TrainerCallback):
         # Each process writes its own random state.
         self._processes.wait()
         if self._processes.is_main:
-            mark_whole(self._folder.path / f"checkpoint-{state.global_step}")
+            checkpoint = self._folder.path / f"checkpoint-{state.global_step}"
+            save_state(checkpoint, self._folder, self._train, state)
+            mark_whole(checkpoint)
+            self._folder.update_record(saved_step=state.global_step)
             rotate(self._folder, self._train, state)
         self._saved_at, self._save_seconds = time.monotonic(), self._clock.lap("saving")
         # Raised, since a Trainer that is asked to stop returns as if it had finished.
@@ -86,10 +96,16 @@ def seconds_between_saves(train: TrainConfig, save_seconds: float) -> float:
     return 60 * (train.save_minutes or math.inf)
 
 
+def save_state(newest: Path, folder: RunFolder, train: TrainConfig, state: TrainerState) -> None:
+    """The newest checkpoint's state says which checkpoint is the best."""
+    Ranking(train, state).mark_best(state, [*folder.checkpoints(), newest])
+    write_json(newest / STATE, asdict(state))
+
+
 def rotate(folder: RunFolder, train: TrainConfig, state: TrainerState) -> None:
     """Only once the newest checkpoint is whole may an older one go."""
     checkpoints = folder.checkpoints()
     if (limit := train.trainer_keys.get("save_total_limit") or 0) > 0:
         always_kept = {checkpoints[-1], Ranking(train, state).best_of(checkpoints)}
         spare = [checkpoint for checkpoint in checkpoints if checkpoint not in always_kept]
-        folder.delete(spare[: max(len(checkpoints) - limit, 0)])
+        folder.delete_checkpoints(spare[: max(len(checkpoints) - limit, 0)])

@@ -1,15 +1,10 @@
-"""A diverged model, a full disk and too little memory, each as a message that names the fix."""
+"""A full disk and too little memory, each as a message that names the fix."""
 
 import errno
 import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
-
-import torch
-from torch.distributed.tensor import DTensor
-from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from graftmt.config import TrainConfig
 from graftmt.errors import UserError
@@ -22,34 +17,6 @@ _NO_SPACE = (
     "unexpected pos",
 )
 _NO_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
-
-
-class DivergenceCheck(TrainerCallback):
-    """Looks only when the Trainer logs, since reading a loss makes the host wait for the GPU."""
-
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
-
-    def on_log(
-        self, args: Any, state: TrainerState, control: TrainerControl, logs: dict[str, float], model: Any, **_: Any
-    ) -> None:
-        figures = {"loss": logs.get("loss", 0), "validation loss": logs.get("eval_loss", 0)}
-        # The loss comes from before the step, so it says nothing of the weights that would be saved.
-        if "loss" in logs and (control.should_save or control.should_evaluate):
-            norm = torch.nn.utils.get_total_norm(weights for weights in model.parameters() if weights.requires_grad)
-            figures["size of the weights"] = (norm.full_tensor() if isinstance(norm, DTensor) else norm).item()
-        for name, value in figures.items():
-            if not math.isfinite(value):
-                raise UserError(f"The {name} is {value} at step {state.global_step:,}. {self._advice(args)}")
-
-    def _advice(self, args: Any) -> str:
-        advice = "Lower train.learning_rate and train.bridge_learning_rate, or raise train.warmup_steps."
-        if checkpoints := self._folder.checkpoints():
-            advice += (
-                f" {checkpoints[-1]} is whole: to start from it, give it as model.checkpoint with another "
-                "train.output_dir."
-            )
-        return advice + " fp16 can overflow, so first try again with --train.fp16=false." * args.fp16
 
 
 @contextmanager

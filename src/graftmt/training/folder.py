@@ -1,42 +1,36 @@
-"""A run's folder: its lock, which entries are the run's own, and changes that a kill cannot leave half made."""
+"""A run's folder: its lock, and changes that a kill cannot leave half made."""
 
 import json
-import os
-import re
 import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from graftmt.corpus.splits import split_path
 from graftmt.errors import UserError
-from graftmt.files import user_path, write_json, write_text
-from graftmt.tokenization.runs import WHOLE_MARK, whole_checkpoints
-
-RECORD = "run.json"
-RESULTS = "results.json"
-REPORT = "report.html"
-STATE = "trainer_state.json"
-SAMPLES = "samples.jsonl"
-FINAL = "final"
+from graftmt.files import read_json, user_path, whole_file, write_json, write_text
+from graftmt.reports.run import read_samples
+from graftmt.tokenization.hub import RUN_RECORD
+from graftmt.tokenization.runs import FINAL, REPLACED, number_of, numbered, replaced_runs, whole_checkpoints
+from graftmt.training.model_files import model_files, resuming_files
+from graftmt.training.ownership import SAMPLES, own_files, own_files_in
+from graftmt.training.record import ELSEWHERE, Record, read_record
 
 _LOCK = ".lock"
 _PARTIAL_FINAL = ".final.partial"
-# Results come first: they are what says that a run is finished.
-_OUTCOME = (RESULTS, REPORT, STATE, FINAL, _PARTIAL_FINAL)
-_RESUMING_STATE = ("optimizer*", "scheduler.pt", "scaler.pt", "rng_state*", "pytorch_model_fsdp*")
+_PARTIAL_ASIDE = ".aside.partial"
 
 
 class RunFolder:
-    """Only the main process calls the methods that write. `sets` are the names of a run's held-out sets."""
+    """Only the main process calls the methods that write."""
 
     def __init__(self, output_dir: str) -> None:
         self.path = user_path(output_dir)
         self._lock = FileLock(self.path / _LOCK, blocking=False)
-        self._is_open = False
+        self._is_open = self._is_new = False
 
     def __enter__(self) -> Self:
         return self
@@ -47,8 +41,8 @@ class RunFolder:
         # Tidying is a courtesy, and must not hide the fault that ended the run.
         with suppress(OSError):
             if self._is_open:
-                self.delete([*self.torn_checkpoints(), *self._existing([_PARTIAL_FINAL])])
-            elif [entry.name for entry in self.path.iterdir()] == [_LOCK]:
+                self.tidy()
+            elif self._is_new and [entry.name for entry in self.path.iterdir()] == [_LOCK]:
                 shutil.rmtree(self.path)
         self._lock.release()
 
@@ -56,70 +50,124 @@ class RunFolder:
         """The operating system releases this lock when its process ends, however that happens."""
         if self.path.is_file():
             raise UserError(f"train.output_dir: {self.path} is a file. Give the name of a folder.")
+        self._is_new = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire()
         except Timeout:
-            raise UserError(
-                f"Another job is training in {self.path}. Wait for it, or choose another train.output_dir."
-            ) from None
+            raise UserError(f"Another job is training in {self.path}. Wait for it, or {ELSEWHERE}.") from None
 
-    def open(self, record: dict[str, Any]) -> None:
-        """From here on, whatever has one of a run's names is this run's own."""
-        write_json(self.path / RECORD, record)
+    def open(self, record: Record) -> None:
+        write_json(self.path / RUN_RECORD, asdict(record))
         self._is_open = True
+
+    def update_record(self, **fields: Any) -> None:
+        write_json(self.path / RUN_RECORD, read_json(self.path / RUN_RECORD) | fields)
 
     def checkpoints(self) -> list[Path]:
         return whole_checkpoints(self.path)
 
-    def entries(self, sets: Sequence[str]) -> list[Path]:
-        """All that exists under the names that a run writes, less its record."""
-        names = ["config.yaml", "dropped.csv", SAMPLES, *(str(split_path(Path(), name)) for name in sets)]
-        return [*self.outcome(sets), *self._numbered(), *self._existing(names)]
-
-    def outcome(self, sets: Sequence[str]) -> list[Path]:
-        """The part of them that is made after the last step."""
-        return self._existing([*_OUTCOME, *(f"translations/{name}.txt" for name in sets)])
-
-    def torn_checkpoints(self) -> list[Path]:
+    def tidy(self) -> None:
+        """Removes what a fault or a kill left half written."""
         whole = self.checkpoints()
-        return [checkpoint for checkpoint in self._numbered() if checkpoint not in whole]
+        self.delete_checkpoints(path for path in numbered(self.path, "checkpoint") if path not in whole)
+        for name in (_PARTIAL_FINAL, _PARTIAL_ASIDE):
+            self._cleared(name)
 
-    def delete(self, entries: Iterable[Path]) -> None:
-        for entry in entries:
-            if entry.is_dir() and not entry.is_symlink():
-                # The mark goes first, so that half of a checkpoint never passes for a whole one.
-                (entry / WHOLE_MARK).unlink(missing_ok=True)
-                shutil.rmtree(entry)
-            else:
-                entry.unlink()
+    def delete_checkpoints(self, checkpoints: Iterable[Path]) -> None:
+        for checkpoint in checkpoints:
+            self.delete(own_files_in(checkpoint))
+            with suppress(OSError):
+                checkpoint.rmdir()
+
+    def delete(self, files: Iterable[Path]) -> None:
+        """A folder goes with its last file, so one that holds a user's file stays."""
+        for file in files:
+            file.unlink(missing_ok=True)
+            with suppress(OSError):
+                for folder in file.relative_to(self.path).parents[:-1]:
+                    (self.path / folder).rmdir()
+
+    def set_run_aside(self, record: Record) -> Path:
+        """Returns a folder that holds the run, and is itself one. It is whole before the run here loses a file."""
+        copy = self._copied(own_files(self.path, record), self.path)
+        write_json(copy / RUN_RECORD, read_json(self.path / RUN_RECORD) | {"is_set_aside": True})
+        return copy.rename(self._unused(REPLACED))
+
+    def set_checkpoint_aside(self, checkpoint: Path) -> Path:
+        """Returns its new folder, which is never deleted: the rest of a damaged checkpoint may be of use."""
+        place = self._unused("damaged")
+        if checkpoint.is_symlink():
+            return checkpoint.rename(place)
+        self._copied(own_files_in(checkpoint), checkpoint).rename(place)
+        self.delete_checkpoints([checkpoint])
+        return place
+
+    def replaced_files(self) -> list[Path]:
+        """Of the runs that were set aside, each with its record last."""
+        runs = {run: record for run in replaced_runs(self.path) if (record := read_record(run))}
+        return [file for run, record in runs.items() for file in (*own_files(run, record), run / RUN_RECORD)]
 
     def append_samples(self, step: int, samples: list[dict[str, str]]) -> None:
         with (self.path / SAMPLES).open("a", encoding="utf-8") as file:
-            file.writelines(json.dumps({"step": step, **sample}, ensure_ascii=False) + "\n" for sample in samples)
+            file.write(_json_lines({"step": step, **sample} for sample in samples))
 
     def forget_samples_after(self, step: int) -> None:
-        with suppress(FileNotFoundError):
-            # What follows the last line end was cut short.
-            lines = (self.path / SAMPLES).read_bytes().split(b"\n")[:-1]
-            kept = (line.decode() for line in lines if json.loads(line)["step"] <= step)
-            write_text(self.path / SAMPLES, "".join(f"{line}\n" for line in kept))
+        if (path := self.path / SAMPLES).exists():
+            write_text(path, _json_lines(row for row in read_samples(path) if row["step"] <= step))
 
     def stage(self, checkpoint: Path) -> Path:
         """A copy of a checkpoint's model, which `publish` makes `final/`."""
-        self.delete(self._existing([_PARTIAL_FINAL]))
+        staged = self._cleared(_PARTIAL_FINAL)
         # A copy: through a hard link, whatever is later written to final/ would change the checkpoint too.
-        left_out = shutil.ignore_patterns(*_RESUMING_STATE, STATE, WHOLE_MARK, "training_args.bin")
-        return shutil.copytree(checkpoint, self.path / _PARTIAL_FINAL, ignore=left_out)
+        for file in model_files(checkpoint):
+            shutil.copy2(file, _counterpart(file, checkpoint, staged))
+        return staged
 
-    def publish(self) -> None:
-        """Also keeps only the newest checkpoint ready to resume."""
-        for checkpoint in self.checkpoints()[:-1]:
-            self.delete([entry for pattern in _RESUMING_STATE for entry in checkpoint.glob(pattern)])
-        (self.path / _PARTIAL_FINAL).rename(self.path / FINAL)
+    def publish(self, texts: Mapping[str, str]) -> None:
+        """Puts the staged model and `texts` in place, in that order. Nothing is replaced until all are written."""
+        staged, final = self.path / _PARTIAL_FINAL, self.path / FINAL
+        with ExitStack() as written:
+            for name, text in reversed(list(texts.items())):
+                written.enter_context(whole_file(self.path / name)).write_text(text, encoding="utf-8", newline="\n")
+            if final.exists():
+                # An earlier final/ is this run's, and differs only in its weights, so it is a whole model throughout.
+                for file in model_files(staged):
+                    file.replace(_counterpart(file, staged, final))
+            else:
+                staged.rename(final)
 
-    def _numbered(self) -> list[Path]:
-        return sorted(path for path in self.path.iterdir() if re.fullmatch(r"checkpoint-[1-9]\d*", path.name))
+    def mark_finished(self) -> None:
+        """Also keeps only the newest checkpoint ready to resume, and deletes the runs that this one replaces."""
+        older = (checkpoint for checkpoint in self.checkpoints()[:-1] if not checkpoint.is_symlink())
+        self.delete([*(file for checkpoint in older for file in resuming_files(checkpoint)), *self.replaced_files()])
+        self.update_record(stage="finished", is_overwriting=False)
 
-    def _existing(self, names: Iterable[str]) -> list[Path]:
-        return [self.path / name for name in names if os.path.lexists(self.path / name)]
+    def _copied(self, files: list[Path], root: Path) -> Path:
+        copy = self._cleared(_PARTIAL_ASIDE)
+        copy.mkdir()
+        for file in files:
+            try:
+                _counterpart(file, root, copy).hardlink_to(file.resolve())
+            except OSError:
+                # FAT and many mounted buckets have no hard links.
+                shutil.copy2(file, _counterpart(file, root, copy))
+        return copy
+
+    def _cleared(self, scratch_name: str) -> Path:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.path / scratch_name)
+        return self.path / scratch_name
+
+    def _unused(self, prefix: str) -> Path:
+        return self.path / f"{prefix}-{max(map(number_of, numbered(self.path, prefix)), default=0) + 1}"
+
+
+def _counterpart(file: Path, root: Path, other_root: Path) -> Path:
+    path = other_root / file.relative_to(root)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _json_lines(rows: Iterable[Mapping[str, Any]]) -> str:
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)

@@ -4,13 +4,14 @@ from graftmt.config import Config, ModelConfig
 from graftmt.config.model import RANDOM
 from graftmt.decoding.settings import check_keys
 from graftmt.model.assembly import check_model
-from graftmt.scoring.metrics import check_metrics
+from graftmt.scoring.metrics import check_metrics, refuse_long_lines
 from graftmt.tokenization.hub import model_folder
 from graftmt.tokenization.loading import HALF_OF, load_tokenizers
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.prepare import PreparedCorpus, prepare_corpus
 from graftmt.tokenization.runs import find_checkpoint
 from graftmt.training.arguments import best_metric, checked_trainer_keys
+from graftmt.training.plan import scored_sets
 
 
 def check_settings(config: Config) -> None:
@@ -26,8 +27,25 @@ def prepare_inputs(config: Config) -> tuple[Tokenizers, PreparedCorpus]:
     tokenizers = load_tokenizers(config)
     # Before the weights, so that a mistake in the data does not wait for a download.
     corpus = prepare_corpus(config.data, tokenizers)
+    _check_scoring(config, tokenizers, corpus)
     _download_weights(config.model)
     return tokenizers, corpus
+
+
+def model_names(config: Config) -> dict[str, str]:
+    """The folder or hub id of each model and tokenizer that a run reads, by its setting."""
+    keys = ["checkpoint"] if config.model.checkpoint else list(HALF_OF.values())
+    names = {f"model.{key}": getattr(config.model, key) for key in (*keys, "source_tokenizer", "target_tokenizer")}
+    if config.data.clean.misaligned:
+        names["data.clean.embedding_model"] = config.data.clean.embedding_model
+    return {key: name for key, name in names.items() if name not in (None, RANDOM)}
+
+
+def _check_scoring(config: Config, tokenizers: Tokenizers, corpus: PreparedCorpus) -> None:
+    """What the final scores would refuse. The language may be known only from `model.checkpoint`."""
+    check_metrics(config.train.metrics, tokenizers.target_lang or "")
+    for name, pairs in scored_sets(config, corpus).items():
+        refuse_long_lines(pairs.references, config.train.metrics, f"the {name} set's references")
 
 
 def _download_weights(model: ModelConfig) -> None:

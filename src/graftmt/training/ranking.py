@@ -7,6 +7,7 @@ from pathlib import Path
 from transformers import TrainerState
 
 from graftmt.config import TrainConfig
+from graftmt.tokenization.runs import number_of
 from graftmt.training.arguments import best_metric, greater_is_better
 
 # BLEU can stay under this for a while, as the loss falls, and a lucky word or two says nothing.
@@ -43,17 +44,15 @@ class Ranking:
     def out_of_patience(self) -> bool:
         return bool(self._patience and sum(step > self._last_gain for step in self.steps) >= self._patience)
 
-    def mark_best(self, state: TrainerState) -> int:
-        """Returns the best step."""
-        state.best_global_step = best = self.steps[0]
-        state.best_metric = self.scores[best]
-        return best
+    def mark_best(self, state: TrainerState, checkpoints: Sequence[Path]) -> None:
+        """Replaces the Trainer's own choice, which goes by the bare score. Other commands read it from the state."""
+        best = self.best_of(checkpoints)
+        if (step := number_of(best)) in self.scores:
+            state.best_global_step, state.best_metric, state.best_model_checkpoint = step, self.scores[step], str(best)
+        else:
+            state.best_global_step = state.best_metric = state.best_model_checkpoint = None
 
     def best_of(self, checkpoints: Sequence[Path]) -> Path:
         """The best of these, or the newest if none was evaluated."""
-        by_step = {step_of(checkpoint): checkpoint for checkpoint in checkpoints}
+        by_step = {number_of(checkpoint): checkpoint for checkpoint in checkpoints}
         return by_step[next((step for step in self.steps if step in by_step), max(by_step))]
-
-
-def step_of(checkpoint: Path) -> int:
-    return int(checkpoint.name.removeprefix("checkpoint-"))

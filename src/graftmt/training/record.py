@@ -2,12 +2,19 @@
 
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from graftmt.config import Config
+from graftmt.errors import UserError
+from graftmt.files import read_json
+from graftmt.tokenization.hub import RUN_RECORD, cached_revision
 from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.hardware import Hardware
+from graftmt.training.inputs import model_names
 from graftmt.training.plan import Plan
+
+ELSEWHERE = "choose another train.output_dir"
 
 # These divide a step among passes and devices, so they follow the hardware at every start.
 _DIVISION = ("train.max_batch_tokens", "train.gradient_accumulation_steps")
@@ -47,6 +54,16 @@ class Record:
     """With `train.minutes`: the tokens a second that the run's defaults and first plan were made for."""
     schedule: list[list[int]] = field(default_factory=list)
     """With `train.minutes`: the revisions of the run's `Schedule`."""
+    revisions: dict[str, str] = field(default_factory=dict)
+    """The commit of each model from the hub, at the first start."""
+    stage: Literal["training", "finished", "replaced"] | None = None
+    """`replaced` while a new run deletes its files. A record in format 1 has none, and its files must tell."""
+    saved_step: int = 0
+    """Of the newest checkpoint, which may since have been moved away."""
+    is_overwriting: bool = False
+    """Started with --overwrite and not yet finished, so that the same command must resume it."""
+    is_set_aside: bool = False
+    """Kept only until the run that replaces it finishes."""
 
     def migrated(self) -> "Record":
         lacking = {key: value for key, value in _ADDED.items() if key not in self.settings}
@@ -64,13 +81,18 @@ class Record:
     def has_length_of(self, earlier: "Record") -> bool:
         return all(self.settings.get(key) == earlier.settings.get(key) for key in _LENGTH)
 
-    def changes_since(self, earlier: "Record") -> list[str]:
+    def changes_since(self, earlier: "Record", *, length_too: bool = False) -> list[str]:
         """Each difference that would make a resumed run another run."""
+        free = [pattern for pattern in _FREE if not (length_too and pattern in _LENGTH)]
+        # A metric may be dropped, as one that refuses a long line must be, unless it picks the best checkpoint.
+        kept, scored = self.settings["train.metrics"], earlier.settings["train.metrics"]
+        if set(kept) <= set(scored) and (kept[:1] == scored[:1] or self.settings["train.metric_for_best_model"]):
+            free.append("train.metrics")
         changes = [
             f"{key} was {_shown(before)}, and is now {_shown(now)}."
             for key in {**earlier.settings, **self.settings}
             if (before := earlier.settings.get(key)) != (now := self.settings.get(key))
-            and not any(fnmatch(key, pattern) for pattern in _FREE)
+            and not any(fnmatch(key, pattern) for pattern in free)
         ]
         if self.data != earlier.data:
             changes.append(self._data_change(earlier))
@@ -96,7 +118,20 @@ class Record:
         return f"The data differs: {details}."
 
 
-def describe_run(run_id: str, asked: Config, plan: Plan, corpus: PreparedCorpus, hardware: Hardware) -> Record:
+def read_record(run: Path) -> Record | None:
+    if not (path := run / RUN_RECORD).exists():
+        return None
+    try:
+        return Record(**read_json(path)).migrated()
+    except UserError:
+        raise UserError(f"{path} is damaged. Restore it from a copy, or {ELSEWHERE}.") from None
+    except TypeError:
+        raise UserError(f"{path} was not written by this version of graftmt. Move it, or {ELSEWHERE}.") from None
+
+
+def describe_run(
+    run_id: str, asked: Config, plan: Plan, corpus: PreparedCorpus, hardware: Hardware, *, overwrite: bool
+) -> Record:
     given, settings, size = _dotted(asked), _dotted(plan.config), plan.batches.size
     return Record(
         run_id=run_id,
@@ -117,6 +152,9 @@ def describe_run(run_id: str, asked: Config, plan: Plan, corpus: PreparedCorpus,
         sharded=hardware.sharded,
         speed=plan.speed,
         schedule=[[0, plan.steps]] if plan.config.train.minutes else [],
+        revisions={name: commit for name in model_names(asked).values() if (commit := cached_revision(name))},
+        stage="training",
+        is_overwriting=overwrite,
     )
 
 

@@ -13,18 +13,24 @@ from graftmt.config import Config
 from graftmt.corpus.splits import TextPairs
 from graftmt.decoding.evaluation import Scorer
 from graftmt.decoding.translator import Translator
-from graftmt.files import read_json, write_json, write_text
+from graftmt.errors import UserError
+from graftmt.files import json_text, read_json
 from graftmt.progress import activity
 from graftmt.reports.run import write_run_report
+from graftmt.scoring.metrics import refuse_long_lines
+from graftmt.tokenization.hub import RUN_RECORD
 from graftmt.tokenization.prepare import PreparedCorpus
+from graftmt.tokenization.runs import STATE, number_of
 from graftmt.training.arguments import best_metric
-from graftmt.training.checkpointing import rotate
+from graftmt.training.checkpointing import rotate, save_state
 from graftmt.training.clock import Clock
-from graftmt.training.folder import REPORT, RESULTS, STATE, RunFolder
+from graftmt.training.divergence import refuse_collapsed_model
+from graftmt.training.folder import RunFolder
 from graftmt.training.hardware import Hardware
+from graftmt.training.ownership import REPORT, RESULTS, translations_name
 from graftmt.training.plan import scored_sets
 from graftmt.training.progress import report_evaluation
-from graftmt.training.ranking import Ranking, step_of
+from graftmt.training.ranking import Ranking
 from graftmt.training.stopwatch import keep_seconds
 from graftmt.training.tracking import Tracker
 from graftmt.training.validation import Validated, Validator, sample_of, samples_to_show
@@ -39,7 +45,7 @@ MIN_SHUFFLED_LOSS_RATIO = 1.1
 def finish_run(
     folder: RunFolder, config: Config, corpus: PreparedCorpus, hardware: Hardware, tracker: Tracker, clock: Clock
 ) -> dict[str, Any]:
-    """Works from the checkpoints alone, so a job that is killed here loses no step."""
+    """Works from the checkpoints alone, so a job that is killed here loses no step, and no earlier result."""
     # CTranslate2 cannot use the memory that torch holds on to after training.
     clear_device_cache()
     last = folder.checkpoints()[-1]
@@ -65,19 +71,16 @@ def finish_run(
     if not (scorer and best == last):
         del scorer
         scorer = staged(best)
-    scores = _score(scorer, folder, sets, config) if scorer else {"scores": {}, "samples": []}
+    scores, translations = _score(scorer, sets, config) if scorer else ({"scores": {}, "samples": []}, {})
     # Windows cannot rename a folder whose weights are mapped.
     del scorer
     clock.lap("scoring")
 
-    if ranking.steps:
-        ranking.mark_best(state)
-        state.best_model_checkpoint = str(best)
+    if not scores["scores"] or scores["source_check"]["source_ignored"]:
+        refuse_collapsed_model(state, number_of(best))
     keep_seconds(state, clock)
-    for place in (last, folder.path):
-        write_json(place / STATE, asdict(state))
+    save_state(last, folder, config.train, state)
     rotate(folder, config.train, state)
-    folder.publish()
     clock.lap("saving")
     totals = state.log_history[-1]
     results = {
@@ -87,14 +90,17 @@ def finish_run(
         "steps": state.global_step,
         "epochs": state.epoch,
         "pairs_per_second": totals["pairs"] / totals["seconds"],
-        "best_step": step_of(best),
+        "best_step": number_of(best),
         "metric": best_metric(config.train),
-        "best_score": ranking.scores.get(step_of(best)),
+        "best_score": ranking.scores.get(number_of(best)),
         "data": corpus.counts,
+        "revisions": read_json(folder.path / RUN_RECORD)["revisions"],
         **scores,
     }
+    folder.publish({STATE: f"{json_text(asdict(state))}\n", **translations, RESULTS: f"{json_text(results)}\n"})
     tracker.log_results(results)
-    write_json(folder.path / RESULTS, results)
+    write_run_report(folder.path)
+    folder.mark_finished()
     return saved_results(folder)
 
 
@@ -117,18 +123,36 @@ def saved_results(folder: RunFolder) -> dict[str, Any]:
     return {**read_json(folder.path / RESULTS), "folder": str(folder.path)}
 
 
-def _score(scorer: Scorer, folder: RunFolder, sets: Mapping[str, TextPairs], config: Config) -> dict[str, Any]:
-    """Scores the best model through the code behind `graftmt evaluate`, and saves its translations."""
+def _score(scorer: Scorer, sets: Mapping[str, TextPairs], config: Config) -> tuple[dict[str, Any], dict[str, str]]:
+    """The best model's scores, from the code behind `graftmt evaluate`, and its translations as files' texts."""
     logger.info("Scoring the best model on %s.", " and ".join(sets))
-    evaluations = {name: scorer.evaluate(pairs, config.train.metrics) for name, pairs in sets.items()}
-    for name, evaluation in evaluations.items():
-        write_text(folder.path / f"translations/{name}.txt", "".join(f"{line}\n" for line in evaluation.translations))
+    evaluations = {
+        name: scorer.evaluate(pairs, _metrics_that_take(scorer.translate(pairs.sources), name, config.train.metrics))
+        for name, pairs in sets.items()
+    }
     first = next(iter(sets))
-    return {
+    scores = {
         "scores": {name: evaluation.scores for name, evaluation in evaluations.items()},
         "source_check": check_source_use(scorer, sets[first]),
         "samples": samples_to_show(sets[first], evaluations[first].translations),
     }
+    return scores, {
+        translations_name(name): "".join(f"{line}\n" for line in evaluation.translations)
+        for name, evaluation in evaluations.items()
+    }
+
+
+def _metrics_that_take(translations: list[str], set_name: str, metrics: list[str]) -> list[str]:
+    """The references were checked at the start. What the model writes could not be, and must not cost the run."""
+    usable = []
+    for metric in metrics:
+        try:
+            refuse_long_lines(translations, [metric])
+        except UserError:
+            logger.warning("A translation of the %s set is too long for %s, which is left out.", set_name, metric)
+        else:
+            usable.append(metric)
+    return usable
 
 
 def check_source_use(scorer: Scorer, pairs: TextPairs) -> dict[str, Any]:
@@ -145,7 +169,7 @@ def check_source_use(scorer: Scorer, pairs: TextPairs) -> dict[str, Any]:
     if ignored:
         logger.warning(
             "The model barely uses its source: the loss is %.2f, and %.2f with the sources shuffled. Check that the "
-            "pairs line up (graftmt pairs), and train for longer.",
+            "pairs line up (graftmt pairs), and train for longer or at a lower rate.",
             *losses.values(),
         )
     return {**losses, "source_ignored": ignored}

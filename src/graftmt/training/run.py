@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,13 +12,17 @@ from transformers import TrainerCallback, set_seed
 from graftmt.config import Config, TrainConfig
 from graftmt.errors import UserError
 from graftmt.progress import activity
+from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.prepare import PreparedCorpus
+from graftmt.tokenization.runs import is_run
 from graftmt.training.budget import Pacer
 from graftmt.training.checkpointing import Checkpointing
 from graftmt.training.clock import Clock
 from graftmt.training.costs import estimate_speed
+from graftmt.training.divergence import DivergenceCheck
 from graftmt.training.false_alarms import silence_false_alarms
-from graftmt.training.faults import DivergenceCheck, faults_explained
-from graftmt.training.folder import RECORD, RunFolder
+from graftmt.training.faults import faults_explained
+from graftmt.training.folder import RunFolder
 from graftmt.training.hardware import Hardware, detect_hardware
 from graftmt.training.inputs import check_settings, prepare_inputs
 from graftmt.training.interruption import Interrupted, Signals
@@ -27,9 +31,9 @@ from graftmt.training.passes import passes_needed, try_largest_pass
 from graftmt.training.plan import Plan, describe, plan_run
 from graftmt.training.processes import Processes
 from graftmt.training.progress import TrainingProgress
-from graftmt.training.record import describe_run
+from graftmt.training.record import Record, describe_run
 from graftmt.training.results import finish_run, keep_samples, saved_results
-from graftmt.training.resuming import Start, find_start, open_run, run_to_resume
+from graftmt.training.resuming import Start, find_start, is_requeued, open_run, run_to_resume
 from graftmt.training.schedule import Schedule
 from graftmt.training.setup import build_trainer
 from graftmt.training.tracking import Tracker, new_run_id, track
@@ -51,19 +55,17 @@ def train(
     check_settings(config)
     hardware = detect_hardware(config.train)
     silence_false_alarms()
+    if overwrite and is_requeued():
+        logger.warning("This job was requeued, so --overwrite does not apply again.")
+        overwrite = False
 
     with Processes(hardware) as processes, RunFolder(config.train.output_dir) as folder, freed_memory_kept():
         earlier = processes.from_main(partial(run_to_resume, folder, overwrite))
         clock.lap("start_up")
         tokenizers, corpus = processes.main_first(partial(prepare_inputs, config))
-        set_seed(config.train.seed)
-        speed = earlier.speed if earlier else None
-        if config.train.minutes and not speed:
-            speed = processes.from_main(partial(estimate_speed, config.model, tokenizers.target_side.size, hardware))
-        pinned = earlier.pin(config) if earlier else config
-        plan = plan_run(pinned, corpus, tokenizers, hardware, speed=speed, is_resumed=bool(earlier))
-        record = describe_run(new_run_id(), config, plan, corpus, hardware)
-        start = processes.from_main(partial(find_start, folder, earlier, record, plan))
+        plan, record, start = _plan_start(
+            config, earlier, corpus, tokenizers, hardware, folder, processes, overwrite=overwrite
+        )
         if start.is_finished:
             return saved_results(folder) if processes.is_main else None
         if start.record.schedule:
@@ -72,7 +74,7 @@ def train(
         clock.lap("data")
         clock.add(start.seconds)
 
-        # An earlier run is deleted only once its successor is known to start.
+        # An earlier run is set aside only once its successor is known to start.
         trainer = None
         if start.has_steps_left:
             with faults_explained(folder, plan.config.train), activity("Loading the model"):
@@ -99,6 +101,36 @@ def train(
                     return None
                 with activity("Scoring"):
                     return finish_run(folder, plan.config, corpus, hardware, tracker, clock)
+
+
+def _plan_start(
+    config: Config,
+    earlier: Record | None,
+    corpus: PreparedCorpus,
+    tokenizers: Tokenizers,
+    hardware: Hardware,
+    folder: RunFolder,
+    processes: Processes,
+    *,
+    overwrite: bool,
+) -> tuple[Plan, Record, Start]:
+    """The record is this process's own view of the run, and the start's is the main process's."""
+    set_seed(config.train.seed)
+    speed = earlier.speed if earlier else None
+    if config.train.minutes and not speed:
+        speed = processes.from_main(partial(estimate_speed, config.model, tokenizers.target_side.size, hardware))
+    pinned = earlier.pin(config) if earlier else config
+    try:
+        plan = plan_run(pinned, corpus, tokenizers, hardware, speed=speed, is_resumed=bool(earlier))
+        record = describe_run(new_run_id(), config, plan, corpus, hardware, overwrite=overwrite)
+        start = processes.from_main(partial(find_start, folder, earlier, record, plan, overwrite))
+    except UserError:
+        if not (earlier and overwrite):
+            raise
+        return _plan_start(config, None, corpus, tokenizers, hardware, folder, processes, overwrite=True)
+    if earlier and overwrite:
+        logger.info("The same command started this run, so --overwrite does not apply again.")
+    return plan, record, start
 
 
 def _within_memory(
@@ -130,7 +162,8 @@ def _take_steps(
     if settings.minutes:
         # The schedule revises the record's own list.
         trainer.schedule = Schedule(start.record.schedule)
-        trainer.add_callback(Pacer(plan, trainer.schedule, clock, processes, lambda: folder.open(asdict(start.record))))
+        record = partial(folder.update_record, schedule=start.record.schedule)
+        trainer.add_callback(Pacer(plan, trainer.schedule, clock, processes, record))
     with activity("Training") as training, Signals() as signals:
         checkpointing = Checkpointing(settings, folder, processes, signals, clock)
         for callback in (TrainingProgress(training), tracker, *callbacks, DivergenceCheck(folder), checkpointing):
@@ -141,7 +174,7 @@ def _take_steps(
 
 
 def _check_shared(folder: RunFolder, processes: Processes, *, same_data: bool) -> None:
-    if any(processes.largest(int(not same_data or not (folder.path / RECORD).is_file()))):
+    if any(processes.largest(int(not same_data or not is_run(folder.path)))):
         raise UserError(
             f"The machines do not all see the same {folder.path} and the same data. "
             "Put both on a file system that they share."

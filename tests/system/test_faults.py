@@ -160,13 +160,22 @@ def test_a_translation_that_is_too_long_for_a_metric_costs_only_that_score(toy_c
     assert read(run_folder)["scores"]["validation"].keys() & {"bleu", "ter"} == {"bleu"}
 
 
-@pytest.mark.parametrize(("rate", "settings"), [(1e3, {}), (1e3, {"logging_steps": 100}), (0.5, {})])
-def test_a_run_that_diverges_to_a_finite_loss_fails(toy_command, run_folder, capsys, rate, settings):
-    assert train_here(toy_command(learning_rate=rate, **settings)) == 2
+@pytest.mark.parametrize("logging_steps", [1, 100])
+def test_a_run_that_diverges_to_a_finite_loss_fails(toy_command, run_folder, capsys, logging_steps):
+    assert train_here(toy_command(learning_rate=1e3, logging_steps=logging_steps)) == 2
     output = capsys.readouterr()
     assert "Training diverged" in output.err and "Lower train.learning_rate" in output.err and not output.out
+    assert not whole_checkpoints(run_folder)
+    assert train_here(toy_command(max_steps=2)) == 0
+
+
+def test_a_run_that_wrecks_a_good_model_fails(toy_command, toy_checkpoint, run_folder, capsys):
+    command = toy_command(model__checkpoint=toy_checkpoint, model__dropout=0)
+    assert train_here([*command, "--train.learning_rate=0.3"]) == 2
+    output = capsys.readouterr()
+    assert "Training diverged" in output.err and "and add --overwrite" in output.err and not output.out
     assert not (run_folder / "final").exists()
-    assert train_here([*toy_command(max_steps=2), *["--overwrite"] * ("add --overwrite" in output.err)]) == 0
+    assert train_here([*command, "--train.learning_rate=1e-4", "--overwrite"]) == 0
 
 
 def test_a_diverged_run_names_the_checkpoint_to_go_on_from(toy_command, interrupted, run_folder, tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from itertools import product
 from typing import Any
 
 import torch
@@ -9,13 +10,16 @@ from torch.distributed.tensor import DTensor
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from graftmt.errors import UserError
+from graftmt.tokenization.runs import number_of
 from graftmt.training.folder import RunFolder
 
 # Rises above the first step's loss, in nats a token. A blind guess costs about 11 in all, and a spike may pass.
-HOPELESS_RISE = 50
-LASTING_RISE = 2
+HOPELESS_RISES = {"loss": 50, "eval_loss": 50}
+# The validation loss is over every token and the training loss may not be, so only a large gap between them tells.
+LASTING_RISES = HOPELESS_RISES | {"loss": 2}
 
 _LOWER_THE_RATES = "Lower train.learning_rate and train.bridge_learning_rate, or raise train.warmup_steps"
+_START_AGAIN = ", and add --overwrite to start again"
 
 
 class DivergenceCheck(TrainerCallback):
@@ -38,29 +42,34 @@ class DivergenceCheck(TrainerCallback):
             figures["size of the weights"] = (norm.full_tensor() if isinstance(norm, DTensor) else norm).item()
         for name, value in figures.items():
             if not math.isfinite(value):
-                raise UserError(f"The {name} is {value} at step {state.global_step:,}. {self._advice(args)}")
-        if "loss" in logs and (rise := _rise(state, state.global_step, HOPELESS_RISE)):
-            raise UserError(f"{rise} {self._advice(args)}")
+                raise UserError(f"The {name} is {value} at step {state.global_step:,}. {self._advice(args, state)}")
+        if rise := _rise(state, [logs | {"step": state.global_step}], HOPELESS_RISES):
+            raise UserError(f"{rise} {self._advice(args, state)}")
 
-    def _advice(self, args: Any) -> str:
-        advice = f"{_LOWER_THE_RATES}."
-        if checkpoints := self._folder.checkpoints():
+    def _advice(self, args: Any, state: TrainerState) -> str:
+        checkpoints = self._folder.checkpoints()
+        advice = f"{_LOWER_THE_RATES}{_START_AGAIN if checkpoints else ''}."
+        if good := [path for path in checkpoints if not _rise(state, _logs_at(state, number_of(path)), LASTING_RISES)]:
             advice += (
-                f" {checkpoints[-1]} is whole, so add --overwrite to start again, or go on from it in another "
-                f"train.output_dir with --model.checkpoint={shlex.quote(str(checkpoints[-1]))}"
+                f" {good[-1]} is whole. To go on from it, choose another train.output_dir and add "
+                f"--model.checkpoint={shlex.quote(str(good[-1]))}"
             )
         return "fp16 can overflow, so first try again with --train.fp16=false. " * args.fp16 + advice
 
 
-def refuse_collapsed_model(state: TrainerState, step: int) -> None:
-    """For the best model of a run, unless it is known to read its source. One batch's loss is too noisy alone."""
-    if rise := _rise(state, step, LASTING_RISE):
-        raise UserError(f"{rise} {_LOWER_THE_RATES}, and add --overwrite to start again.")
+def refuse_diverged_model(state: TrainerState, step: int, *, reads_its_source: bool) -> None:
+    """For a run's best model. One batch's loss is too noisy for a small rise to condemn a model that translates."""
+    if rise := _rise(state, _logs_at(state, step), HOPELESS_RISES if reads_its_source else LASTING_RISES):
+        raise UserError(f"{rise} {_LOWER_THE_RATES}{_START_AGAIN}.")
 
 
-def _rise(state: TrainerState, step: int, limit: float) -> str | None:
-    first = next(log["loss"] for log in state.log_history if "loss" in log)
-    last = next(log["loss"] for log in reversed(state.log_history) if "loss" in log and log["step"] <= step)
-    if last <= first + limit:
-        return None
-    return f"Training diverged: the loss began at {first:,.2f}, and is {last:,.2f} at step {step:,}."
+def _logs_at(state: TrainerState, step: int) -> list[dict[str, float]]:
+    return [log for log in state.log_history if log["step"] == step]
+
+
+def _rise(state: TrainerState, logs: list[dict[str, float]], limits: dict[str, int]) -> str | None:
+    first = next((log["loss"] for log in state.log_history if "loss" in log), math.inf)
+    for log, (key, limit) in product(logs, limits.items()):
+        if key in log and not log[key] <= first + limit:
+            return f"Training diverged: the loss began at {first:,.2f}, and is {log[key]:,.2f} at step {log['step']:,}."
+    return None

@@ -24,7 +24,7 @@ from graftmt.tokenization.runs import STATE, number_of
 from graftmt.training.arguments import best_metric
 from graftmt.training.checkpointing import rotate, save_state
 from graftmt.training.clock import Clock
-from graftmt.training.divergence import refuse_collapsed_model
+from graftmt.training.divergence import refuse_diverged_model
 from graftmt.training.folder import RunFolder
 from graftmt.training.hardware import Hardware
 from graftmt.training.ownership import REPORT, RESULTS, translations_name
@@ -76,8 +76,8 @@ def finish_run(
     del scorer
     clock.lap("scoring")
 
-    if not scores["scores"] or scores["source_check"]["source_ignored"]:
-        refuse_collapsed_model(state, number_of(best))
+    reads_its_source = bool(sets) and not scores["source_check"]["source_ignored"]
+    refuse_diverged_model(state, number_of(best), reads_its_source=reads_its_source)
     keep_seconds(state, clock)
     save_state(last, folder, config.train, state)
     rotate(folder, config.train, state)
@@ -169,7 +169,7 @@ def check_source_use(scorer: Scorer, pairs: TextPairs) -> dict[str, Any]:
     if ignored:
         logger.warning(
             "The model barely uses its source: the loss is %.2f, and %.2f with the sources shuffled. Check that the "
-            "pairs line up (graftmt pairs), and train for longer or at a lower rate.",
+            "pairs line up (graftmt pairs FILE), and train for longer or at a lower rate.",
             *losses.values(),
         )
     return {**losses, "source_ignored": ignored}

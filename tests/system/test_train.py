@@ -114,8 +114,10 @@ def test_a_run_says_so_when_its_model_ignores_the_source(tiny_parts, tmp_path, c
     corpus = write_csv(tmp_path / "shuffled.csv", zip(sources, targets, strict=True))
     assert train_here(toy_arguments(tiny_parts, corpus, tmp_path / "run", max_steps=30, eval_steps=30)) == 0
     assert read(tmp_path / "run")["source_check"]["source_ignored"]
-    assert "barely uses its source" in (message := capfd.readouterr().err) and "(graftmt pairs FILE)" in message
-    assert main(["pairs", str(corpus)]) == 0
+    message = capfd.readouterr().err
+    assert "barely uses its source" in message
+    flags = message.partition("(graftmt pairs FILE ")[2].partition(")")[0].split()
+    assert main(["pairs", str(corpus), *flags]) == 0
     assert targets[0] in capfd.readouterr().out
 
 

@@ -169,7 +169,10 @@ def check_source_use(scorer: Scorer, pairs: TextPairs) -> dict[str, Any]:
     if ignored:
         logger.warning(
             "The model barely uses its source: the loss is %.2f, and %.2f with the sources shuffled. Check that the "
-            "pairs line up (graftmt pairs FILE), and train for longer or at a lower rate.",
+            "pairs line up (graftmt pairs FILE --source-lang=%s --target-lang=%s), and train for longer or at a lower "
+            "rate.",
             *losses.values(),
+            scorer.translator.tokenizers.source_lang,
+            scorer.translator.tokenizers.target_lang,
         )
     return {**losses, "source_ignored": ignored}

@@ -228,7 +228,8 @@ def test_random_flags_users_files_and_kills_lose_nothing(toy_command, run_folder
             "seed": chance.choice([1, 2]) if is_asked else read(run_folder, "run.json")["settings"]["train.seed"],
         }
         slip = chance.choice([{}] * 8 + [{"model__checkpoint": run_folder}, {"weight_decay": 0.5}])
-        killer = partial(kill_at_change, run_folder, chance.randrange(110))
+        # A little more than a whole job changes, so that some jobs finish.
+        killer = partial(kill_at_change, run_folder, chance.randrange(220 if is_asked else 110))
         statuses += Job([*toy_command(**wanted | slip), *["--overwrite"] * is_asked], before=killer).wait()
         settings = wanted
 

@@ -128,6 +128,12 @@ def test_a_damaged_record_is_named_and_leaves_the_models_usable(toy_command, int
     assert find_checkpoint(run_folder) == run_folder / "checkpoint-8"
 
 
+def test_a_damaged_held_out_set_is_named(finished, capsys):
+    os.truncate(finished / "data/validation.jsonl", 20)
+    assert main(["evaluate", str(finished)]) == 2
+    assert "validation.jsonl is damaged" in capsys.readouterr().err
+
+
 @pytest.fixture
 def long_test_line(tmp_path):
     pairs = [*toy_pairs(2, seed=9, lengths=(7, 8)), ("고양이", "cat " * 501)]

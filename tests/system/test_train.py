@@ -142,6 +142,12 @@ def test_a_mistake_is_refused_before_any_model_loads(override, message, tmp_path
     assert not list(tmp_path.iterdir())
 
 
+def test_a_cache_size_that_the_final_scores_would_refuse_is_refused_first(toy_command, run_folder, monkeypatch):
+    monkeypatch.setenv("GRAFTMT_MODEL_CACHE_GB", "10GB")
+    assert train_here(toy_command()) == 2
+    assert not run_folder.exists()
+
+
 def test_help_never_imports_torch():
     script = f"""
 import contextlib, sys

@@ -13,7 +13,7 @@ from importlib import import_module
 from importlib.metadata import version
 from io import TextIOWrapper
 
-from graftmt.config.loading import split_overrides
+from graftmt.config.loading import dotted, parse_overrides, split_overrides
 from graftmt.errors import UserError, nearest, printable
 from graftmt.files import is_disk_full, writing
 
@@ -97,8 +97,7 @@ def _dispatch(argv: list[str], *, is_process: bool) -> None:
 
 
 def _refuse_unused(command: str, overrides: list[str], settings: Sequence[str]) -> None:
-    for override in overrides:
-        key = override.removeprefix("--").partition("=")[0]
+    for key in dotted(parse_overrides(overrides)):
         if not any(f"{key}.".startswith(f"{used}.") or used.startswith(f"{key}.") for used in settings):
             hint = f"Did you mean {nearest(key, settings)}?" if settings else "It takes no settings."
             raise UserError(f"`graftmt {command}` has no setting {key}. {hint}")

@@ -72,8 +72,8 @@ def match_rules(pairs: pa.Table, held_out: Iterable[pa.Table], data: DataConfig)
         "empty": empty,
         # Numbers and symbols translate as themselves.
         "untranslated": same_text & _matches(pairs["source"], r"\pL"),
-        "wrong_script": _wrong_script(pairs["source"], data.source_lang)
-        | _wrong_script(pairs["target"], data.target_lang),
+        "wrong_script": wrong_script(pairs["source"], data.source_lang)
+        | wrong_script(pairs["target"], data.target_lang),
         "length_ratio": ratios > data.clean.max_length_ratio,
         "duplicates": repeats(pairs["pair_key"].to_numpy()),
         "overlap": shares_sentence(pairs, held_out),
@@ -109,7 +109,7 @@ def _length_ratios(source: np.ndarray, target: np.ndarray, corpus: np.ndarray, u
     return np.maximum(ratios, 1 / ratios)
 
 
-def _wrong_script(texts: pa.ChunkedArray, lang: str | None) -> np.ndarray:
+def wrong_script(texts: pa.ChunkedArray, lang: str | None) -> np.ndarray:
     """Texts with letters but none of the language's own, or mostly of a third script.
 
     Latin letters are never a third script: names and terms keep them in every language.

@@ -19,6 +19,7 @@ from graftmt.files import user_path, write_json, write_text
 from graftmt.languages import language_code
 from graftmt.scoring.comparison import System, compare_systems
 from graftmt.scoring.metrics import check_metrics, refuse_long_lines
+from graftmt.tokenization.fixed import config_for
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.runs import run_folder_of
 
@@ -95,7 +96,8 @@ def compare_checkpoints(
     evaluations = []
     for name, folder in checkpoints:
         logger.info("Translating %s sentences of %s with %s", f"{len(data.sources):,}", data.name, name)
-        evaluations.append(evaluate_checkpoint(folder, sets, config, metrics=(), **options)[data.name])
+        own = config_for(folder, dict(checkpoints).values(), config)
+        evaluations.append(evaluate_checkpoint(folder, sets, own, metrics=(), **options)[data.name])
     systems = compare_systems(
         [(name, evaluation.translations) for (name, _), evaluation in zip(checkpoints, evaluations, strict=True)],
         data.references,
@@ -125,7 +127,7 @@ def save_comparison(systems: Sequence[System], folder: Path) -> None:
 def _languages(checkpoints: Checkpoints, config: Config) -> tuple[str, str]:
     found: dict[tuple[str, ...], tuple[str, str, str]] = {}
     for name, folder in checkpoints:
-        tokenizers = Tokenizers.load(folder, config)
+        tokenizers = Tokenizers.load(folder, config_for(folder, dict(checkpoints).values(), config))
         source, target = tokenizers.source_lang, tokenizers.target_lang
         if not (source and target):
             raise UserError(f"{name} does not record its languages. Give --data.source_lang and --data.target_lang.")

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftmt.config import DataConfig
-from graftmt.corpus.cleaning import _wrong_script, repeats, shares_sentence
+from graftmt.corpus.cleaning import repeats, shares_sentence, wrong_script
 from graftmt.corpus.formats.files import suffix_of
 from graftmt.corpus.reader import text_files
 from graftmt.corpus.splits import TextPairs
@@ -112,7 +112,7 @@ def _check_language(
 
 
 def _in_other_script(texts: pa.Array, data: DataConfig) -> np.ndarray:
-    return _wrong_script(pa.chunked_array([texts]), data.target_lang if data.clean.wrong_script else None)
+    return wrong_script(pa.chunked_array([texts]), data.target_lang if data.clean.wrong_script else None)
 
 
 def _sample(lines: Iterator[str]) -> tuple[list[str], int]:

@@ -1,21 +1,14 @@
 """A full disk and too little memory, each as a message that names the fix."""
 
-import errno
 import math
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from graftmt.config import TrainConfig
 from graftmt.errors import UserError
+from graftmt.files import is_disk_full
 from graftmt.training.folder import RunFolder
 
-# safetensors, tokenizers and torch write from native code, and say why they failed only in words.
-_NO_SPACE = (
-    *map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
-    "PytorchStreamWriter failed writing",
-    "unexpected pos",
-)
 _NO_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
 
 
@@ -27,7 +20,7 @@ def faults_explained(folder: RunFolder, train: TrainConfig) -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:
-        if any(words in str(error) for words in _NO_SPACE):
+        if is_disk_full(error):
             fault = f"The disk is full, or a quota is used up, for {folder.path}. Free some space"
             fault += ", or lower train.save_total_limit." if len(folder.checkpoints()) > 2 else "."
         elif isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY):

@@ -2,9 +2,11 @@
 
 from graftmt.config import Config, ModelConfig
 from graftmt.config.model import RANDOM
+from graftmt.decoding.ctranslate.cache import max_cache_bytes
 from graftmt.decoding.settings import check_keys
 from graftmt.model.assembly import check_model
 from graftmt.scoring.metrics import check_metrics, refuse_long_lines
+from graftmt.tokenization.folding import restore_folded
 from graftmt.tokenization.hub import model_folder
 from graftmt.tokenization.loading import HALF_OF, load_tokenizers
 from graftmt.tokenization.pair import Tokenizers
@@ -19,6 +21,8 @@ def check_settings(config: Config) -> None:
     check_metrics(config.train.metrics, config.data.target_lang or "")
     best_metric(config.train)
     check_keys(config.generate.model_dump())
+    # The final scores convert the model.
+    max_cache_bytes()
 
 
 def prepare_inputs(config: Config) -> tuple[Tokenizers, PreparedCorpus]:
@@ -27,6 +31,7 @@ def prepare_inputs(config: Config) -> tuple[Tokenizers, PreparedCorpus]:
     tokenizers = load_tokenizers(config)
     # Before the weights, so that a mistake in the data does not wait for a download.
     corpus = prepare_corpus(config.data, tokenizers)
+    restore_folded(tokenizers.target_side, corpus.train.data["target"])
     _check_scoring(config, tokenizers, corpus)
     _download_weights(config.model)
     return tokenizers, corpus

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from graftmt.corpus.digests import DIGESTS
 from graftmt.corpus.splits import split_path
 from graftmt.tokenization.hub import RECORD_FILE
 from graftmt.tokenization.runs import FINAL, STATE, numbered
@@ -54,7 +55,8 @@ def in_the_way(run: Path, record: Record, earlier: Record | None, *, is_resumed:
 
 
 def _description(run: Path, record: Record) -> list[Path]:
-    return [run / SETTINGS, run / "dropped.csv", run / SAMPLES, *(split_path(run, name) for name in record.sets)]
+    names = (SETTINGS, "dropped.csv", DIGESTS, SAMPLES)
+    return [*(run / name for name in names), *(split_path(run, name) for name in record.sets)]
 
 
 def _outcome(run: Path, record: Record) -> list[Path]:

@@ -65,10 +65,11 @@ def plan_run(
     *,
     speed: float | None = None,
     is_resumed: bool = False,
+    resumed_text: str | None = None,
 ) -> Plan:
     """`train.minutes` needs `speed`, in tokens a second. A resumed run brings its own settings in `config`."""
     held_out = list(corpus.held_out.values())
-    monolingual = load_monolingual(config.data, tokenizers, held_out)
+    monolingual = load_monolingual(config.data, tokenizers, held_out, resumed_text)
     budget_tokens = TRAINING_SHARE * 60 * config.train.minutes * speed if config.train.minutes and speed else None
     size = size_of_run(config, _size_of(corpus), hardware, budget_tokens)
     config = with_length_cap(resolve_defaults(config, size, hardware), corpus.train)

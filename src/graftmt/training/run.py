@@ -121,7 +121,8 @@ def _plan_start(
         speed = processes.from_main(partial(estimate_speed, config.model, tokenizers.target_side.size, hardware))
     pinned = earlier.pin(config) if earlier else config
     try:
-        plan = plan_run(pinned, corpus, tokenizers, hardware, speed=speed, is_resumed=bool(earlier))
+        text = earlier.data["mixture"] if earlier else None
+        plan = plan_run(pinned, corpus, tokenizers, hardware, speed=speed, is_resumed=bool(earlier), resumed_text=text)
         record = describe_run(new_run_id(), config, plan, corpus, hardware, overwrite=overwrite)
         start = processes.from_main(partial(find_start, folder, earlier, record, plan, overwrite))
     except UserError:

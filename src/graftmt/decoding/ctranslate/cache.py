@@ -29,7 +29,7 @@ def cached_conversion(checkpoint: Path, variant: str, convert: Callable[[Path], 
 
     A failure is not kept, since its cause, such as too little memory, may have passed by the next command.
     """
-    root, max_bytes = cache_root() / "ctranslate2", _max_bytes()
+    root, max_bytes = cache_root() / "ctranslate2", max_cache_bytes()
     folder = root / _key(checkpoint, variant)
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / "lock"):
@@ -58,7 +58,7 @@ def _evict(root: Path, max_bytes: float, keep: Path) -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _max_bytes() -> float:
+def max_cache_bytes() -> float:
     text = os.environ.get(_SIZE_VARIABLE) or _DEFAULT_GIGABYTES
     try:
         return float(text) * 1e9

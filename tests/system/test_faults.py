@@ -243,6 +243,17 @@ def test_running_out_of_memory_names_flags_that_resume_the_run(toy_command, run_
     assert read_yaml(run_folder / "config.yaml")["train"]["gradient_accumulation_steps"] > 1
 
 
+@pytest.mark.parametrize(
+    ("suggested", "value", "event"),
+    [("train.activation_checkpointing", "true", "on_step_end"), ("train.per_device_eval_batch_size", 2, "on_evaluate")],
+)
+def test_the_other_ways_to_save_memory_resume_the_run(toy_command, capsys, suggested, value, event):
+    assert train_here(toy_command(), At(8, exhaust_a_gpu, event)) == 2
+    assert suggested in capsys.readouterr().err
+    assert train_here([*toy_command(), f"--{suggested}={value}"]) == 0
+    assert "Resuming from" in capsys.readouterr().err
+
+
 def test_with_the_hub_down_cached_models_train_and_their_revisions_are_recorded(
     toy_command, run_folder, tiny_parts, tmp_path, monkeypatch, capsys
 ):

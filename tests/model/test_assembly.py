@@ -172,7 +172,7 @@ def test_settings_that_would_do_nothing_are_refused(settings, message):
         ("decoder", "distilbert", r"BERT, RoBERTa, XLM-R, GPT-2, `random`"),
         ("decoder", "llama", r"is a llama model\. Supported"),
         ("encoder", "t5", r"can be model\.checkpoint"),
-        ("checkpoint", "bert", r"T5, mT5, Marian, BART, M2M100 and NLLB, an earlier run"),
+        ("checkpoint", "bert", r"T5, mT5, Marian, BART, mBART, M2M100 and NLLB, an earlier run"),
     ],
 )
 def test_an_unsupported_model_is_refused_with_the_supported_ones(tmp_path, role, model_type, message):

@@ -7,6 +7,8 @@ import resource
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from signal import SIGINT, default_int_handler
+from signal import signal as set_handler
 from typing import NamedTuple
 
 # It sets up the fork server, which has imported torch.
@@ -49,6 +51,8 @@ def _run(command, arguments, answer, environment, folder, stdin, signal, at, fil
     os.dup2(os.open(stdin, os.O_RDONLY), 0)
     sys.stdin = os.fdopen(0, closefd=False)
     sys.dont_write_bytecode = True
+    # A shell starts a background job with Ctrl-C ignored.
+    set_handler(SIGINT, default_int_handler)
     changes = 0
 
     def count(event, details):

@@ -70,6 +70,13 @@ def test_an_unusable_corpus_is_reported_and_not_refused(capsys, tmp_path, settin
     assert (analysis["counts"]["train"], analysis["padding"]) == (0, None)
 
 
+def test_a_corpus_that_training_refuses_is_explained_by_the_command_that_it_names(capsys, tmp_path, settings):
+    settings = [*settings, f"--data.train={save(tmp_path / 'long.csv', FAULTY[:1])}", "--data.validation_pairs=0"]
+    assert main(["train", "--config=ko2en.yaml", *settings]) == 2
+    assert "`graftmt analyze` shows examples" in capsys.readouterr().err
+    assert "long.csv, line 2" in analyze(capsys, *settings)
+
+
 def test_sentences_stay_text_in_the_terminal_and_in_a_browser(capsys, tmp_path, settings):
     printed = analyze(capsys, *settings)
     assert "[bold]cat[/x]" in printed and "pairs.csv, line 202" in printed

@@ -211,6 +211,14 @@ def test_a_non_finite_loss_is_reported_and_never_saved(toy_command, run_folder, 
     assert all(weights.isfinite().all() for weights in load_model(run_folder / "checkpoint-4").parameters())
 
 
+def test_a_run_that_overflows_in_fp16_resumes_without_it(toy_command, capsys):
+    command = toy_command(fp16=True, bf16=False)
+    assert train_here(command, At(5, spoil_weights)) == 2
+    assert "first try again with --train.fp16=false" in capsys.readouterr().err
+    assert train_here([*command, "--train.fp16=false"]) == 0
+    assert "Resuming from" in capsys.readouterr().err
+
+
 def test_a_rate_that_is_far_too_high_stops_every_process(toy_command, run_folder):
     job = Job(toy_command(learning_rate=1e30), processes=2)
     assert job.wait() == [2, 2]

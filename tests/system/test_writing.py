@@ -200,6 +200,11 @@ def test_a_full_disk_behind_standard_output_is_named(tmp_path):
 SCORE = "score a.en --ref=a.en --resamples=0"
 EVALUATE = "evaluate model --no-loss --resamples=0"
 TOKENIZER = "tokenizer --tokenizer.text=a.en --tokenizer.model=char_bpe --tokenizer.output_dir=out"
+UNTAUGHT = TOKENIZER.replace(" --tokenizer.text=a.en", "")
+TRANSLATE = "translate model --input=a.ko"
+PREPARE = "prepare --model.checkpoint=model"
+LANGUAGES = "--data.source_lang=ko --data.target_lang=en"
+PAIRED = f"--data.train=pairs.csv {LANGUAGES}"
 
 
 @pytest.mark.parametrize(
@@ -218,6 +223,17 @@ TOKENIZER = "tokenizer --tokenizer.text=a.en --tokenizer.model=char_bpe --tokeni
             "translate model --input=a.ko --generate.repetition_penalty=2",
         ),
         ("average model --output=out", "Give two or more different checkpoints", "average model other --output=out"),
+        (UNTAUGHT, "--tokenizer.text=FILE", "{} --tokenizer.text=a.en"),
+        (f"{UNTAUGHT} {PAIRED}", "--tokenizer.side=source, target or both", "{} --tokenizer.side=both"),
+        (f"{PREPARE} {LANGUAGES}", "as in --data.train=pairs.csv", "{} --data.train=pairs.csv"),
+        (
+            f"{PREPARE} --data.train=pairs.csv --data.target_lang=en",
+            "as in --data.source_lang=ko",
+            "{} --data.source_lang=ko",
+        ),
+        (f"{TRANSLATE} --batch-tokens=0", "Set --batch-tokens to 1 or more", "{} --batch-tokens=1"),
+        (f"{TRANSLATE} --device=cuda:99", "Use --device auto", "{} --device auto"),
+        (f"{TRANSLATE} --generate.num_beams", "given as --section.key=value", "{}=2"),
     ],
 )
 def test_a_refusals_advice_works(inputs, capsys, command, advice, followed):

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", metavar="NAME", help="test, or a named validation set; or a split of --data")
     parser.add_argument("--ref", action="append", default=[], metavar="FILE", help="further references, a line each")
     add_comparison_arguments(parser)
-    parser.add_argument("--no-loss", action="store_true", help="skip the loss, and so a second pass with PyTorch")
+    parser.add_argument("--no-loss", action="store_true", help="skip the loss, and so a second pass over the pairs")
     parser.add_argument(
         "--output", type=Path, metavar="DIR", help="for translations and the report (default: new in runs/evaluations)"
     )

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from measuring import GRAFTMT, print_table
 
-from graftmt.tokenization.runs import find_checkpoint
+from graftmt.store.runs import find_checkpoint
 
 Case = tuple[str, str, list[object]]
 """A command's name, its input in words, and the command line."""

@@ -72,8 +72,8 @@ def row_by_row_rate(config: Config, pairs: list[list[str]]) -> float:
 
 
 def start(config: Config) -> dict[str, Any]:
+    from graftmt.dataset.prepare import prepare_corpus
     from graftmt.tokenization.loading import load_tokenizers
-    from graftmt.tokenization.prepare import prepare_corpus
 
     tokenizers = load_tokenizers(config)
     began = time.perf_counter()

@@ -28,9 +28,9 @@ import psutil
 
 from graftmt import Translator
 from graftmt.config import Config, GenerateConfig
-from graftmt.decoding.comparison import EvaluationSet, find_evaluation_set
+from graftmt.evaluation.comparison import EvaluationSet, find_evaluation_set
 from graftmt.scoring.metrics import score_corpus
-from graftmt.tokenization.runs import find_checkpoint
+from graftmt.store.runs import find_checkpoint
 
 GRAFTMT = [sys.executable, "-m", "graftmt"]
 STOCK = [sys.executable, str(Path(__file__).with_name("stock_translate.py"))]

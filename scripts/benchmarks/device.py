@@ -24,6 +24,7 @@ from stock_translate import StockTranslator
 from timed_steps import TimedSteps
 
 from graftmt import Translator
+from graftmt.cli.tuning.memory import ask_for_huge_pages
 from graftmt.config import Config, load_config
 from graftmt.config.loading import read_yaml, split_overrides
 from graftmt.decoding.settings import apply_generation_settings
@@ -31,7 +32,6 @@ from graftmt.errors import UserError
 from graftmt.model.assembly import build_model
 from graftmt.model.checkpoints import save_checkpoint
 from graftmt.tokenization.loading import load_tokenizers
-from graftmt.training.memory import ask_for_huge_pages
 from graftmt.training.run import train
 
 ON_GPU = torch.cuda.is_available()

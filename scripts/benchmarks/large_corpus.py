@@ -12,7 +12,7 @@ from pathlib import Path
 from measuring import OUR_ALLOCATOR, Bench, print_table
 
 from graftmt.config import load_config
-from graftmt.files import read_json
+from graftmt.store.files import read_json
 
 STOCK_BATCH = 16
 

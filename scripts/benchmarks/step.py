@@ -18,12 +18,12 @@ from measuring import EVERY_WEIGHT, print_table
 from tracing import trace_step, with_fused_attention
 
 from graftmt.config import load_config
-from graftmt.training.clock import Clock
-from graftmt.training.hardware import detect_hardware
+from graftmt.training.hardware.devices import detect_hardware
 from graftmt.training.inputs import prepare_inputs
 from graftmt.training.passes import pass_memory
-from graftmt.training.plan import plan_run
+from graftmt.training.planning.plan import plan_run
 from graftmt.training.setup import build_trainer
+from graftmt.training.state.clock import Clock
 
 PAIRS = 100_000
 SETTINGS = EVERY_WEIGHT | {

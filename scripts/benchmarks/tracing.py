@@ -10,7 +10,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from graftmt.training.transfer import with_prepared_masks
+from graftmt.training.fast.transfer import with_prepared_masks
 
 # These only make room, or read no more of their table than they write.
 _ALLOCATIONS = ("empty", "new_empty", "empty_like", "empty_strided")

@@ -8,9 +8,9 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from graftmt.errors import UserError
+from graftmt.families import cross_attention_of, halves_of, layers_of
 from graftmt.model.assembly import build_model, check_model
 from graftmt.model.checkpoints import save_checkpoint
-from graftmt.model.families import cross_attention_of, halves_of, layers_of
 from graftmt.tokenization.loading import load_tokenizers
 from tests.support.fixtures import teacher_forced, toy_config
 from tests.support.tiny import (

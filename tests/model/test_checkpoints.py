@@ -7,8 +7,8 @@ from transformers import AutoTokenizer, EncoderDecoderModel
 
 from graftmt.errors import UserError
 from graftmt.model.checkpoints import load_model, mark_whole
+from graftmt.store.runs import find_checkpoint, run_folder_of, whole_checkpoints
 from graftmt.tokenization.pair import Tokenizers
-from graftmt.tokenization.runs import find_checkpoint, run_folder_of, whole_checkpoints
 from tests.support.fixtures import toy_config
 
 

@@ -1,7 +1,7 @@
 import torch
 
 from graftmt.model.inference import eval_mode
-from graftmt.training.head import TrainingHead
+from graftmt.training.fast.head import TrainingHead
 
 
 def test_training_after_an_evaluation_uses_the_current_output_weights():

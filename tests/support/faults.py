@@ -14,7 +14,7 @@ from typing import NamedTuple
 # It sets up the fork server, which has imported torch.
 import tests.support.jobs  # noqa: F401
 from graftmt.cli.main import main
-from graftmt.outputs import output_folder
+from graftmt.store.outputs import output_folder
 
 _CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir")
 

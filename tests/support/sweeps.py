@@ -5,7 +5,7 @@ from pathlib import Path
 from graftmt.config.loading import to_yaml
 
 FOLDER = Path("runs/graftmt/search")
-QUICK_TRIAL = str(Path(__file__).parents[1] / "training" / "sweeps" / "quick_trial.py")
+QUICK_TRIAL = str(Path(__file__).parents[1] / "sweeps" / "quick_trial.py")
 WITH_CONFIG = ["${interpreter}", "${program}", "--config", "base.yaml", "${args}"]
 
 

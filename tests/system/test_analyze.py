@@ -5,8 +5,8 @@ import pytest
 
 from graftmt.cli.main import main
 from graftmt.config import load_config
+from graftmt.dataset.prepare import prepare_corpus
 from graftmt.tokenization.loading import load_tokenizers
-from graftmt.tokenization.prepare import prepare_corpus
 from tests.support.browser import MARKUP, open_page
 from tests.support.corpora import save
 from tests.support.toy import toy_pairs

@@ -9,7 +9,7 @@ from transformers import AutoModelForSeq2SeqLM
 from graftmt import Translator
 from graftmt.cli.main import main
 from graftmt.model.checkpoints import mark_whole
-from graftmt.outputs import LISTING
+from graftmt.store.outputs import LISTING
 
 
 @pytest.fixture

@@ -17,8 +17,9 @@ from graftmt import Translator
 from graftmt.cli.main import main
 from graftmt.config.loading import read_yaml
 from graftmt.model.checkpoints import load_model
-from graftmt.tokenization.runs import find_checkpoint, whole_checkpoints
-from graftmt.training import inputs, tracking
+from graftmt.store.runs import find_checkpoint, whole_checkpoints
+from graftmt.training import inputs
+from graftmt.training.callbacks import tracking
 from tests.support.jobs import (
     TERMINATED,
     At,

@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, normalizers
 
 from graftmt import Translator
 from graftmt.cli.main import main
-from graftmt.tokenization import monolingual
+from graftmt.dataset.synthetic import monolingual
 from tests.support.jobs import EVERY_WEIGHT, read, train_here
 from tests.support.reading import save
 from tests.support.tiny import tiny_decoder

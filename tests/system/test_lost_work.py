@@ -12,7 +12,7 @@ import pytest
 
 from graftmt.cli.main import main
 from graftmt.model.checkpoints import load_model
-from graftmt.tokenization.runs import find_checkpoint, replaced_runs, whole_checkpoints
+from graftmt.store.runs import find_checkpoint, replaced_runs, whole_checkpoints
 from tests.support.jobs import (
     TERMINATED,
     At,

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 from transformers import TrainerCallback
 
-from graftmt.training import clock, run
+from graftmt.training import run
+from graftmt.training.state import clock
 from tests.support.jobs import At, Job, assert_same_weights, logged, read, saved_steps, send, train_here
 
 TIMED = {"max_steps": None, "eval_steps": None, "save_steps": 10, "minutes": 1, "logging_steps": 1, "eval_samples": 2}

@@ -13,8 +13,10 @@ from types import SimpleNamespace
 import pytest
 
 from graftmt.config.loading import read_yaml
-from graftmt.tokenization.runs import find_checkpoint, whole_checkpoints
-from graftmt.training import checkpointing, defaults, validation
+from graftmt.store.runs import find_checkpoint, whole_checkpoints
+from graftmt.training import validation
+from graftmt.training.callbacks import checkpointing
+from graftmt.training.planning import defaults
 from tests.support.jobs import (
     EXACT,
     TERMINATED,

@@ -18,7 +18,7 @@ from torch.distributed.tensor import DTensor
 from transformers import AutoModelForSeq2SeqLM
 
 from graftmt.cli.main import main
-from graftmt.tokenization.runs import whole_checkpoints
+from graftmt.store.runs import whole_checkpoints
 from tests.support.jobs import (
     EVERY_WEIGHT,
     EXACT,

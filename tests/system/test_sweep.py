@@ -13,8 +13,8 @@ import pytest
 
 from graftmt.config import load_config
 from graftmt.config.loading import to_yaml
-from graftmt.tokenization.runs import whole_checkpoints
-from graftmt.training.sweeps.processes import search_path
+from graftmt.store.runs import whole_checkpoints
+from graftmt.sweeps.processes import search_path
 from tests.support.jobs import read, train_here
 from tests.support.toy import toy_pairs, write_csv
 from tests.support.waiting import wait_until

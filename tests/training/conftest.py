@@ -1,11 +1,11 @@
 import pytest
 
 from graftmt.config import load_config
-from graftmt.training.clock import Clock
-from graftmt.training.hardware import detect_hardware
+from graftmt.training.hardware.devices import detect_hardware
 from graftmt.training.inputs import prepare_inputs
-from graftmt.training.plan import plan_run
+from graftmt.training.planning.plan import plan_run
 from graftmt.training.setup import build_trainer
+from graftmt.training.state.clock import Clock
 from tests.support.jobs import toy_arguments
 
 

@@ -6,8 +6,8 @@ import torch
 from graftmt.config import TrainConfig
 from graftmt.config.loading import read_yaml
 from graftmt.training import run
-from graftmt.training.chunked_loss import ChunkedLoss
-from graftmt.training.hardware import detect_hardware
+from graftmt.training.fast.chunked_loss import ChunkedLoss
+from graftmt.training.hardware.devices import detect_hardware
 from graftmt.training.passes import USABLE_SHARE, pass_memory
 from scripts.benchmarks.tracing import trace_step, with_fused_attention
 from tests.support.jobs import EVERY_WEIGHT, EXACT, assert_same_weights, snapshot, train_here

@@ -4,9 +4,9 @@ import torch
 from torch.nn import functional
 from transformers import AutoModelForCausalLM
 
+from graftmt.dataset.collator import Collator
+from graftmt.families import cross_attention_of
 from graftmt.model.checkpoints import load_model
-from graftmt.model.families import cross_attention_of
-from graftmt.training.collator import Collator
 from tests.support import jobs
 from tests.support.fixtures import teacher_forced
 from tests.support.jobs import At

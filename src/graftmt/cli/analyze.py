@@ -8,8 +8,8 @@ from typing import Any
 from graftmt.cli.comparing import print_table
 from graftmt.config import load_config
 from graftmt.errors import UserError, printable
-from graftmt.files import json_text, unused_path, user_path, writing
 from graftmt.languages import SIDES
+from graftmt.store.files import json_text, unused_path, user_path, writing
 
 logger = logging.getLogger(__name__)
 
@@ -43,9 +43,9 @@ def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     check_corpora(config.data)
 
     with output_page("corpus.html", report, arguments.overwrite) as page:
+        from graftmt.dataset.analysis import analyze_corpus
+        from graftmt.dataset.cache import corpora_folder
         from graftmt.reports.corpus import write_corpus_report
-        from graftmt.tokenization.analysis import analyze_corpus
-        from graftmt.tokenization.cache import corpora_folder
         from graftmt.tokenization.loading import load_tokenizers
 
         budget = config.train.max_batch_tokens

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS
 from graftmt.errors import UserError
-from graftmt.files import user_path
+from graftmt.store.files import user_path
 
 logger = logging.getLogger(__name__)
 
@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     from graftmt.config import load_config
-    from graftmt.model.selection import select_checkpoints
-    from graftmt.outputs import output_folder
+    from graftmt.store.outputs import output_folder
+    from graftmt.store.selection import select_checkpoints
 
     config, output = load_config(None, overrides), user_path(arguments.output)
     selected = dict(select_checkpoints(arguments.checkpoints, arguments.all_checkpoints, arguments.last))

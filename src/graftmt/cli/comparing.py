@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from graftmt.errors import printable
-from graftmt.files import json_text
+from graftmt.store.files import json_text
 
 if TYPE_CHECKING:
     from graftmt.reports.scores import ScoreTable

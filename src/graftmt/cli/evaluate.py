@@ -10,7 +10,7 @@ from pathlib import Path
 from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS, add_engine_arguments
 from graftmt.cli.comparing import add_comparison_arguments, print_systems
 from graftmt.errors import UserError
-from graftmt.files import user_path
+from graftmt.store.files import user_path
 
 logger = logging.getLogger(__name__)
 
@@ -44,10 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     from graftmt.config import load_config
-    from graftmt.decoding.comparison import compare_checkpoints, find_evaluation_set, save_comparison
-    from graftmt.model.selection import select_checkpoints
-    from graftmt.outputs import output_folder
+    from graftmt.evaluation.comparison import compare_checkpoints, find_evaluation_set, save_comparison
     from graftmt.reports.evaluation import write_evaluation_report
+    from graftmt.store.outputs import output_folder
+    from graftmt.store.selection import select_checkpoints
 
     config = load_config(None, overrides)
     if config.data.columns and not arguments.data:
@@ -84,6 +84,6 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     print_systems(systems, arguments.json)
     logger.info("The translations, scores.json and report.html are in %s", output)
     if arguments.wandb or config.wandb.model_fields_set:
-        from graftmt.training.tracking import log_evaluation
+        from graftmt.training.callbacks.tracking import log_evaluation
 
         log_evaluation(config.wandb, [system.as_json() for system in systems])

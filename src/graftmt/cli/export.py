@@ -7,7 +7,7 @@ from typing import Any
 from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS, add_quantization_argument
 from graftmt.config import load_config
 from graftmt.errors import UserError
-from graftmt.files import json_text, user_path
+from graftmt.store.files import json_text, user_path
 
 SETTINGS = ("generate", "data.columns", "data.encoding", *PLAIN_CHECKPOINT_SETTINGS)
 
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
-    from graftmt.decoding.export import export_checkpoint
+    from graftmt.evaluation.export import export_checkpoint
 
     config = load_config(None, overrides)
     if (config.data.columns or config.data.encoding) and not arguments.data:

@@ -15,7 +15,7 @@ from io import TextIOWrapper
 
 from graftmt.config.loading import dotted, parse_overrides, split_overrides
 from graftmt.errors import UserError, nearest, printable
-from graftmt.files import is_disk_full, writing
+from graftmt.store.files import is_disk_full, writing
 
 COMMANDS = {
     "train": "Train a translator",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from graftmt.cli.comparing import add_comparison_arguments, print_systems
 from graftmt.errors import UserError
-from graftmt.files import user_path
+from graftmt.store.files import user_path
 
 if TYPE_CHECKING:
     from graftmt.scoring.comparison import System

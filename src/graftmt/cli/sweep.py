@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from graftmt.cli.comparing import print_table
 from graftmt.errors import UserError
-from graftmt.files import json_text
+from graftmt.store.files import json_text
 
 if TYPE_CHECKING:
-    from graftmt.training.sweeps.study import TrialResult
+    from graftmt.sweeps.study import TrialResult
 
 logger = logging.getLogger(__name__)
 
@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
-    from graftmt.training.sweeps.file import load_sweep
-    from graftmt.training.sweeps.run import Sweep
+    from graftmt.sweeps.file import load_sweep
+    from graftmt.sweeps.run import Sweep
 
     sweep = Sweep(load_sweep(arguments.file), overrides)
     results = sweep.run(arguments.count, arguments.workers, arguments.retry_failed)

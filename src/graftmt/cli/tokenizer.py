@@ -9,7 +9,7 @@ from graftmt.config.loading import load_args
 from graftmt.config.section import validate
 from graftmt.config.tokenizer import CORPUS_KEYS, TokenizerJob
 from graftmt.errors import printable
-from graftmt.files import json_text
+from graftmt.store.files import json_text
 
 logger = logging.getLogger(__name__)
 

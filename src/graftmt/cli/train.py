@@ -8,11 +8,11 @@ from rich.console import Console
 from rich.text import Text
 
 from graftmt.cli.comparing import print_table
+from graftmt.cli.tuning.launcher import command_start, undo_launcher_thread_limit
+from graftmt.cli.tuning.memory import ask_for_huge_pages
 from graftmt.config import load_config
 from graftmt.corpus.reader import check_corpora
 from graftmt.progress import activity
-from graftmt.training.launcher import command_start, undo_launcher_thread_limit
-from graftmt.training.memory import ask_for_huge_pages
 
 SETTINGS = ("model", "data", "train", "generate", "wandb")
 _SAMPLES = 5

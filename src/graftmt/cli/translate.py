@@ -15,8 +15,8 @@ from xxhash import xxh3_128
 from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS, add_engine_arguments
 from graftmt.config import Config, load_config
 from graftmt.errors import UserError
-from graftmt.files import user_path, writing
-from graftmt.outputs import Inputs, output_file
+from graftmt.store.files import user_path, writing
+from graftmt.store.outputs import Inputs, output_file
 
 if TYPE_CHECKING:
     from graftmt.decoding.translator import Translator
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     from graftmt.decoding.lines import input_windows
-    from graftmt.tokenization.runs import find_checkpoint
+    from graftmt.store.runs import find_checkpoint
 
     config = load_config(None, overrides)
     source, target = arguments.input, arguments.output

@@ -9,7 +9,7 @@ import yaml
 from easydict import EasyDict
 
 from graftmt.errors import UserError, nearest
-from graftmt.files import user_path
+from graftmt.store.files import user_path
 
 # A wheel holds the configs inside the package; a checkout holds them at its top level.
 _PACKAGE = Path(__file__).parents[1]

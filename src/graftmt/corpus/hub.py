@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from graftmt.config.cache import cache_root
 from graftmt.corpus.formats.rows import Table
 from graftmt.errors import UserError
-from graftmt.files import digest, read_json, user_path, write_json
 from graftmt.languages import language_code
+from graftmt.store.cache import cache_root
+from graftmt.store.files import digest, read_json, user_path, write_json
 
 UNSPLIT = "all"
 """Stands for the only split of a data set that was saved without any."""

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from xopen import xopen
 
 from graftmt.errors import UserError
-from graftmt.files import user_path
+from graftmt.store.files import user_path
 
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 MAX_UNPACKED_BYTES = 256 * 2**20

@@ -16,8 +16,8 @@ from graftmt.corpus.formats.files import TABLE_SUFFIXES, suffix_of, unpacked_nam
 from graftmt.corpus.hub import UNSPLIT, is_saved_dataset, open_dataset
 from graftmt.corpus.split_names import files_by_split, matching_splits, split_word, use_of
 from graftmt.errors import UserError
-from graftmt.files import user_path
 from graftmt.languages import is_language, language_code
+from graftmt.store.files import user_path
 
 logger = logging.getLogger(__name__)
 

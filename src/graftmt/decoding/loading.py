@@ -15,8 +15,8 @@ from graftmt.decoding.settings import Settings, checkpoint_settings
 from graftmt.errors import UserError
 from graftmt.model.checkpoints import load_model
 from graftmt.progress import activity
+from graftmt.store.runs import find_checkpoint
 from graftmt.tokenization.pair import Tokenizers
-from graftmt.tokenization.runs import find_checkpoint
 
 logger = logging.getLogger(__name__)
 

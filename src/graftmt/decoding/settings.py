@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from graftmt.config import Config, GenerateConfig
 from graftmt.config.section import unknown_key
 from graftmt.errors import UserError
-from graftmt.files import read_json
+from graftmt.store.files import read_json
 from graftmt.tokenization.checks import length_limit
 from graftmt.tokenization.pair import Tokenizers
 

@@ -20,16 +20,16 @@ from transformers import (
 from graftmt.config import Config, ModelConfig
 from graftmt.config.model import RANDOM
 from graftmt.errors import UserError
-from graftmt.files import read_json
+from graftmt.families import FAMILIES, check_family
 from graftmt.model.embeddings import change_vocabulary
-from graftmt.model.families import FAMILIES, check_family
 from graftmt.model.weights import load_weights, quietly, set_special_ids
+from graftmt.store.files import read_json
+from graftmt.store.hub import SOURCE_FOLDER, has_tokenizer, model_folder, tokenizer_folder
+from graftmt.store.runs import find_checkpoint
 from graftmt.tokenization.checks import OFFSET_POSITIONS
-from graftmt.tokenization.hub import SOURCE_FOLDER, has_tokenizer, model_folder, tokenizer_folder
 from graftmt.tokenization.loading import GRAFT, HALF_OF
 from graftmt.tokenization.pair import Tokenizers, read_record
 from graftmt.tokenization.reading import read_side
-from graftmt.tokenization.runs import find_checkpoint
 from graftmt.tokenization.side import Side
 
 logger = logging.getLogger(__name__)

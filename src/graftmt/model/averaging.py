@@ -11,8 +11,8 @@ from transformers import PreTrainedModel
 from graftmt.config import Config
 from graftmt.errors import UserError
 from graftmt.model.checkpoints import load_model, save_checkpoint
+from graftmt.store.runs import run_folder_of
 from graftmt.tokenization.pair import Tokenizers
-from graftmt.tokenization.runs import run_folder_of
 
 logger = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graftmt.errors import UserError
-from graftmt.files import flush_to_disk, read_json
-from graftmt.folders import whole_folder
-from graftmt.model.families import FAMILIES
+from graftmt.families import FAMILIES
+from graftmt.store.files import flush_to_disk, read_json
+from graftmt.store.folders import whole_folder
+from graftmt.store.runs import WHOLE_MARK
 from graftmt.tokenization.pair import Tokenizers, read_record
-from graftmt.tokenization.runs import WHOLE_MARK
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel

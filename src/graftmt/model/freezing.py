@@ -12,8 +12,8 @@ from transformers.activations import NewGELUActivation
 
 from graftmt.config import ModelConfig
 from graftmt.errors import UserError
+from graftmt.families import CrossAttention, cross_attention_of, halves_of, layers_of
 from graftmt.model.assembly import Assembled
-from graftmt.model.families import CrossAttention, cross_attention_of, halves_of, layers_of
 
 
 def keep_layers(assembled: Assembled, settings: ModelConfig) -> None:

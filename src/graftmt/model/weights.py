@@ -12,7 +12,7 @@ from transformers import PreTrainedModel
 from transformers.utils import logging as transformers_logging
 
 from graftmt.errors import UserError
-from graftmt.tokenization.hub import has_weights
+from graftmt.store.hub import has_weights
 from graftmt.tokenization.pair import Tokenizers
 
 _NO_HUB_CODE = {"trust_remote_code": False, "use_kernels": False}

@@ -6,8 +6,8 @@ from typing import Any
 
 import jinja2
 
-from graftmt.files import write_text
-from graftmt.outputs import Inputs, output_file
+from graftmt.store.files import write_text
+from graftmt.store.outputs import Inputs, output_file
 
 # A command's page is told from any other file by what `base.html` puts before the title, and by the title's start.
 _BEFORE_TITLE = """style-src 'unsafe-inline'; img-src data:">\n<link rel="icon" href="data:,">\n<title>"""

@@ -8,11 +8,11 @@ from typing import Any
 from markupsafe import Markup
 
 from graftmt.config.loading import read_yaml
-from graftmt.files import read_json
 from graftmt.reports.page import render_page
 from graftmt.reports.plots import line_plot
 from graftmt.reports.scores import COLUMNS, score_table
 from graftmt.scoring.metrics import DIRECTIONS
+from graftmt.store.files import read_json
 
 _LISTED_SAMPLES = 10
 _LISTED_STEPS = 4

@@ -8,14 +8,14 @@ from typing import Any
 from graftmt.config import Config
 from graftmt.config.model import RANDOM
 from graftmt.errors import UserError
-from graftmt.files import read_json, user_path
+from graftmt.store.files import read_json, user_path
+from graftmt.store.hub import SOURCE_FOLDER, has_tokenizer, tokenizer_folder
+from graftmt.store.runs import find_checkpoint
 from graftmt.tokenization.checks import length_limit
 from graftmt.tokenization.fixed import refuse_changes
-from graftmt.tokenization.hub import SOURCE_FOLDER, has_tokenizer, tokenizer_folder
 from graftmt.tokenization.languages import add_language_tokens, task_prefix
 from graftmt.tokenization.pair import Tokenizers, read_record, read_saved
 from graftmt.tokenization.reading import add_leading_space, read_side
-from graftmt.tokenization.runs import find_checkpoint
 from graftmt.tokenization.side import Side
 from graftmt.tokenization.special import set_source_tokens, set_target_tokens
 

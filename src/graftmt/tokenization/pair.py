@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from graftmt.config import Config
 from graftmt.errors import UserError
-from graftmt.files import read_json, write_json
-from graftmt.tokenization.hub import RECORD_FILE, SOURCE_FOLDER
+from graftmt.store.files import read_json, write_json
+from graftmt.store.hub import RECORD_FILE, SOURCE_FOLDER
 from graftmt.tokenization.side import Side
 
 if TYPE_CHECKING:

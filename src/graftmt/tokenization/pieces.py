@@ -5,7 +5,7 @@ from pathlib import Path
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from graftmt.errors import UserError
-from graftmt.files import read_json
+from graftmt.store.files import read_json
 from graftmt.tokenization.side import Side
 
 # So low that a token which is in the vocabulary, but not in this side's model, is never part of a split.

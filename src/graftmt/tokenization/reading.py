@@ -7,8 +7,8 @@ from pathlib import Path
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, pre_tokenizers
 
 from graftmt.errors import UserError
-from graftmt.files import read_json
-from graftmt.tokenization.hub import has_tokenizer, lists_sentencepieces, tokenizer_folder
+from graftmt.store.files import read_json
+from graftmt.store.hub import has_tokenizer, lists_sentencepieces, tokenizer_folder
 from graftmt.tokenization.languages import LANGUAGE_TOKEN
 from graftmt.tokenization.pieces import read_kobert, read_m2m100, read_marian
 from graftmt.tokenization.side import ROLES, Side, read_backend

@@ -12,7 +12,7 @@ from graftmt.config.section import unknown_key, valid_keys
 from graftmt.errors import UserError
 from graftmt.scoring.measures import ROUGE_TYPES
 from graftmt.scoring.metrics import DIRECTIONS
-from graftmt.training.hardware import Hardware
+from graftmt.training.hardware.devices import Hardware
 
 _FIELD_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Seq2SeqTrainingArguments) if field.init}
 

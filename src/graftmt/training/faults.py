@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from graftmt.config import TrainConfig
 from graftmt.errors import UserError
-from graftmt.files import is_disk_full
-from graftmt.training.folder import RunFolder
+from graftmt.store.files import is_disk_full
+from graftmt.training.state.folder import RunFolder
 
 _NO_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
 

@@ -2,18 +2,18 @@
 
 from graftmt.config import Config, ModelConfig
 from graftmt.config.model import RANDOM
+from graftmt.dataset.prepare import PreparedCorpus, prepare_corpus
 from graftmt.decoding.ctranslate.cache import max_cache_bytes
 from graftmt.decoding.settings import check_keys
 from graftmt.model.assembly import check_model
 from graftmt.scoring.metrics import check_metrics, refuse_long_lines
+from graftmt.store.hub import model_folder
+from graftmt.store.runs import find_checkpoint
 from graftmt.tokenization.folding import restore_folded
-from graftmt.tokenization.hub import model_folder
 from graftmt.tokenization.loading import HALF_OF, load_tokenizers
 from graftmt.tokenization.pair import Tokenizers
-from graftmt.tokenization.prepare import PreparedCorpus, prepare_corpus
-from graftmt.tokenization.runs import find_checkpoint
 from graftmt.training.arguments import best_metric, checked_trainer_keys
-from graftmt.training.plan import scored_sets
+from graftmt.training.planning.plan import scored_sets
 
 
 def check_settings(config: Config) -> None:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import torch
 from torch.distributed.tensor import DTensor
 
+from graftmt.dataset.mixture import Example
 from graftmt.errors import UserError
-from graftmt.training.chunked_loss import CHUNK_TOKENS
-from graftmt.training.hardware import Hardware
-from graftmt.training.mixture import Example
+from graftmt.training.fast.chunked_loss import CHUNK_TOKENS
+from graftmt.training.hardware.devices import Hardware
 from graftmt.training.trainer import GraftTrainer
 
 # The rest is for the allocator's gaps, CUDA's own context and evaluation.

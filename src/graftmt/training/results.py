@@ -11,28 +11,28 @@ from transformers import TrainerState
 
 from graftmt.config import Config
 from graftmt.corpus.splits import TextPairs
-from graftmt.decoding.evaluation import Scorer
+from graftmt.dataset.prepare import PreparedCorpus
 from graftmt.decoding.translator import Translator
 from graftmt.errors import UserError
-from graftmt.files import json_text, read_json
+from graftmt.evaluation.scorer import Scorer
 from graftmt.progress import activity
 from graftmt.reports.run import write_run_report
 from graftmt.scoring.metrics import refuse_long_lines
-from graftmt.tokenization.hub import RUN_RECORD
-from graftmt.tokenization.prepare import PreparedCorpus
-from graftmt.tokenization.runs import STATE, number_of
+from graftmt.store.files import json_text, read_json
+from graftmt.store.hub import RUN_RECORD
+from graftmt.store.runs import STATE, number_of
 from graftmt.training.arguments import best_metric
-from graftmt.training.checkpointing import rotate, save_state
-from graftmt.training.clock import Clock
-from graftmt.training.divergence import refuse_diverged_model
-from graftmt.training.folder import RunFolder
-from graftmt.training.hardware import Hardware
-from graftmt.training.ownership import REPORT, RESULTS, translations_name
-from graftmt.training.plan import scored_sets
-from graftmt.training.progress import report_evaluation
-from graftmt.training.ranking import Ranking
-from graftmt.training.stopwatch import keep_seconds
-from graftmt.training.tracking import Tracker
+from graftmt.training.callbacks.checkpointing import rotate, save_state
+from graftmt.training.callbacks.divergence import refuse_diverged_model
+from graftmt.training.callbacks.progress import report_evaluation
+from graftmt.training.callbacks.stopwatch import keep_seconds
+from graftmt.training.callbacks.tracking import Tracker
+from graftmt.training.hardware.devices import Hardware
+from graftmt.training.planning.plan import scored_sets
+from graftmt.training.state.clock import Clock
+from graftmt.training.state.folder import RunFolder
+from graftmt.training.state.ownership import REPORT, RESULTS, translations_name
+from graftmt.training.state.ranking import Ranking
 from graftmt.training.validation import Validated, Validator, sample_of, samples_to_show
 
 logger = logging.getLogger(__name__)

@@ -9,34 +9,34 @@ from typing import Any
 import torch
 from transformers import TrainerCallback, set_seed
 
+from graftmt.cli.tuning.false_alarms import silence_false_alarms
+from graftmt.cli.tuning.memory import freed_memory_kept, release_freed_memory
 from graftmt.config import Config, TrainConfig
+from graftmt.dataset.prepare import PreparedCorpus
 from graftmt.errors import UserError
 from graftmt.progress import activity
+from graftmt.store.runs import is_run
 from graftmt.tokenization.pair import Tokenizers
-from graftmt.tokenization.prepare import PreparedCorpus
-from graftmt.tokenization.runs import is_run
-from graftmt.training.budget import Pacer
-from graftmt.training.checkpointing import Checkpointing
-from graftmt.training.clock import Clock
-from graftmt.training.costs import estimate_speed
-from graftmt.training.divergence import DivergenceCheck
-from graftmt.training.false_alarms import silence_false_alarms
+from graftmt.training.callbacks.checkpointing import Checkpointing
+from graftmt.training.callbacks.divergence import DivergenceCheck
+from graftmt.training.callbacks.pacing import Pacer
+from graftmt.training.callbacks.progress import TrainingProgress
+from graftmt.training.callbacks.signals import Interrupted, Signals
+from graftmt.training.callbacks.tracking import Tracker, new_run_id, track
 from graftmt.training.faults import faults_explained
-from graftmt.training.folder import RunFolder
-from graftmt.training.hardware import Hardware, detect_hardware
+from graftmt.training.hardware.devices import Hardware, detect_hardware
+from graftmt.training.hardware.processes import Processes
 from graftmt.training.inputs import check_settings, prepare_inputs
-from graftmt.training.interruption import Interrupted, Signals
-from graftmt.training.memory import freed_memory_kept, release_freed_memory
 from graftmt.training.passes import passes_needed, try_largest_pass
-from graftmt.training.plan import Plan, describe, plan_run
-from graftmt.training.processes import Processes
-from graftmt.training.progress import TrainingProgress
-from graftmt.training.record import Record, describe_run
+from graftmt.training.planning.costs import estimate_speed
+from graftmt.training.planning.plan import Plan, describe, plan_run
 from graftmt.training.results import finish_run, keep_samples, saved_results
-from graftmt.training.resuming import Start, find_start, is_requeued, open_run, run_to_resume
-from graftmt.training.schedule import Schedule
 from graftmt.training.setup import build_trainer
-from graftmt.training.tracking import Tracker, new_run_id, track
+from graftmt.training.state.clock import Clock
+from graftmt.training.state.folder import RunFolder
+from graftmt.training.state.record import Record, describe_run
+from graftmt.training.state.resuming import Start, find_start, is_requeued, open_run, run_to_resume
+from graftmt.training.state.schedule import Schedule
 from graftmt.training.trainer import GraftTrainer
 from graftmt.training.trials import as_trial
 

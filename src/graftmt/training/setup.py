@@ -7,22 +7,22 @@ import torch
 from accelerate.utils import broadcast
 from transformers import EncoderDecoderModel, PreTrainedModel, PrinterCallback, ProgressCallback
 
+from graftmt.dataset.prepare import PreparedCorpus
 from graftmt.decoding.settings import apply_generation_settings
 from graftmt.model.assembly import Assembled, build_model
-from graftmt.model.bridge import fit_bridge, prepare_bridge
+from graftmt.model.bridge.fit import fit_bridge, prepare_bridge
 from graftmt.model.checkpoints import load_model
 from graftmt.model.dropout import set_dropout
 from graftmt.model.freezing import freeze, fuse_activations, keep_layers
 from graftmt.model.inference import eval_mode
 from graftmt.progress import activity
 from graftmt.tokenization.pair import Tokenizers
-from graftmt.tokenization.prepare import PreparedCorpus
 from graftmt.training.arguments import training_arguments
-from graftmt.training.clock import Clock
-from graftmt.training.hardware import Hardware
-from graftmt.training.plan import Plan
-from graftmt.training.sharding import shard
-from graftmt.training.source_rows import CorpusEmbedding
+from graftmt.training.fast.source_rows import CorpusEmbedding
+from graftmt.training.hardware.devices import Hardware
+from graftmt.training.hardware.sharding import shard
+from graftmt.training.planning.plan import Plan
+from graftmt.training.state.clock import Clock
 from graftmt.training.trainer import GraftTrainer
 from graftmt.training.validation import Validator
 

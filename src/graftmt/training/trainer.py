@@ -10,16 +10,16 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import PreTrainedModel, Seq2SeqTrainingArguments, TrainerControl
 
+from graftmt.dataset.batching import Batches, BatchLoader
+from graftmt.dataset.collator import Collator
 from graftmt.progress import activity
 from graftmt.tokenization.pair import Tokenizers
-from graftmt.training.batching import Batches, BatchLoader
-from graftmt.training.clock import Clock
-from graftmt.training.collator import Collator
-from graftmt.training.head import TrainingHead
-from graftmt.training.precision import CastWeights
-from graftmt.training.schedule import Schedule
-from graftmt.training.stopwatch import Stopwatch
-from graftmt.training.transfer import Batch, send_ahead
+from graftmt.training.callbacks.stopwatch import Stopwatch
+from graftmt.training.fast.head import TrainingHead
+from graftmt.training.fast.precision import CastWeights
+from graftmt.training.fast.transfer import Batch, send_ahead
+from graftmt.training.state.clock import Clock
+from graftmt.training.state.schedule import Schedule
 from graftmt.training.validation import Validator
 
 # Under WANDB_MODE=offline this import prints a notice, and stdout is for results.

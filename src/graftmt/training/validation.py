@@ -9,10 +9,10 @@ from transformers import PreTrainedModel
 
 from graftmt.config import Config
 from graftmt.corpus.splits import TextPairs
-from graftmt.decoding.evaluation import Scorer
 from graftmt.decoding.translator import Translator
+from graftmt.evaluation.metric import compute_scores
+from graftmt.evaluation.scorer import Scorer
 from graftmt.tokenization.pair import Tokenizers
-from graftmt.training.metric import compute_scores
 
 SHOWN_SAMPLES = 8
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import ctranslate2
 from filelock import FileLock
 
-from graftmt.config.cache import cache_root
 from graftmt.errors import UserError
-from graftmt.files import digest
-from graftmt.folders import fill_cache_entry, is_intact
+from graftmt.store.cache import cache_root
+from graftmt.store.files import digest
+from graftmt.store.folders import fill_cache_entry, is_intact
 
 _SIZE_VARIABLE = "GRAFTMT_MODEL_CACHE_GB"
 _DEFAULT_GIGABYTES = 10

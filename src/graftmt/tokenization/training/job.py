@@ -12,8 +12,8 @@ from graftmt.cores import usable_cores
 from graftmt.corpus.reader import corpus_files
 from graftmt.corpus.sources import expand
 from graftmt.corpus.text import normalize
-from graftmt.files import user_path, write_json
-from graftmt.outputs import output_folder
+from graftmt.store.files import user_path, write_json
+from graftmt.store.outputs import output_folder
 from graftmt.tokenization.reading import read_side
 from graftmt.tokenization.training.learning import Learner, special_tokens
 from graftmt.tokenization.training.morphemes import mark_batches

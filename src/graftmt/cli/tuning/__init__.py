@@ -1,0 +1,1 @@
+"""Changes to the whole process, which only a command may make."""

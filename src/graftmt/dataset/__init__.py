@@ -1,0 +1,1 @@
+"""From cleaned pairs to the batches of a run."""

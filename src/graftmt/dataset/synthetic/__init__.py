@@ -1,0 +1,1 @@
+"""Examples that are made up from the corpus, or from monolingual text."""

@@ -1,0 +1,1 @@
+"""Fitting the new cross-attention by regression, before the first training step."""

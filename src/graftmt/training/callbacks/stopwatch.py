@@ -1,0 +1,55 @@
+"""Training time and throughput, without evaluation and saving."""
+
+from typing import Any
+
+from transformers import TrainerCallback, TrainerState
+
+from graftmt.dataset.batching import Batches
+from graftmt.training.state.clock import Clock
+
+_SAVED_AS = "graftmt_seconds"
+
+
+def seconds_until(state: TrainerState) -> dict[str, float]:
+    """The parts of the clock when a checkpoint was saved. One in format 1 knows only its training time."""
+    return state.stateful_callbacks.get(_SAVED_AS) or {"training": state.log_history[-1]["seconds"]}
+
+
+def keep_seconds(state: TrainerState, clock: Clock) -> None:
+    state.stateful_callbacks[_SAVED_AS] = dict(clock.parts)
+
+
+class Stopwatch(TrainerCallback):
+    """Laps the clock as the Trainer goes. A resumed run counts its pairs on from its log."""
+
+    def __init__(self, batches: Batches, clock: Clock) -> None:
+        self._batches, self.clock = batches, clock
+        self.pairs, self.tokens = 0, 0
+        self._last_reading = (0.0, 0, 0)
+
+    def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        self.clock.lap("model")
+        if state.log_history:
+            self.pairs = state.log_history[-1]["pairs"]
+        self._last_reading = (self.clock.parts["training"], self.pairs, self.tokens)
+
+    def on_step_end(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        self.clock.lap("training")
+        pairs, tokens = self._batches.totals(*divmod(state.global_step - 1, self._batches.updates_per_epoch))
+        self.pairs += pairs
+        self.tokens += tokens
+
+    def on_log(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        keep_seconds(state, self.clock)
+
+    def readings(self, *, with_rates: bool) -> dict[str, float]:
+        """Totals so far, and rates since they were last read."""
+        readings = {}
+        if with_rates:
+            # A GPU runs behind the host, and has just caught up to give the loss.
+            self.clock.lap("training")
+            now, (before, pairs, tokens) = self.clock.parts["training"], self._last_reading
+            readings["pairs_per_second"] = (self.pairs - pairs) / (now - before)
+            readings["tokens_per_second"] = (self.tokens - tokens) / (now - before)
+            self._last_reading = (now, self.pairs, self.tokens)
+        return {"seconds": self.clock.train_seconds, "pairs": self.pairs, **readings}

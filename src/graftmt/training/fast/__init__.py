@@ -1,0 +1,1 @@
+"""Every change to the model that serves only to train it faster."""

@@ -1,10 +1,12 @@
+from contextlib import ExitStack
+
 import pytest
 
 from graftmt.config import load_config
 from graftmt.training.hardware.devices import detect_hardware
 from graftmt.training.inputs import prepare_inputs
 from graftmt.training.planning.plan import plan_run
-from graftmt.training.setup import build_trainer
+from graftmt.training.setup import trainer_for
 from graftmt.training.state.clock import Clock
 from tests.support.jobs import toy_arguments
 
@@ -19,6 +21,8 @@ def make_trainer(tiny_parts, toy_csv, tmp_path):
         hardware = detect_hardware(config.train)
         tokenizers, corpus = prepare_inputs(config)
         set_seed(0)
-        return build_trainer(plan_run(config, corpus, tokenizers, hardware), corpus, tokenizers, hardware, Clock())
+        plan = plan_run(config, corpus, tokenizers, hardware)
+        return trainers.enter_context(trainer_for(plan, corpus, tokenizers, hardware, Clock()))
 
-    return make
+    with ExitStack() as trainers:
+        yield make

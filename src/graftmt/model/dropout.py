@@ -1,36 +1,17 @@
-"""Where dropout applies, and a quicker way to draw it on a CPU."""
+"""Where dropout applies."""
 
-import math
-
-import numpy as np
-import torch
 from torch import nn
 from transformers import PreTrainedModel
-
-_LEVELS = 2**16
-
-
-class QuickDropout(nn.Dropout):
-    """On a CPU, torch draws one number at a time on one core, which takes a tenth of a step. This draws raw bits."""
-
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
-        dropped = round(self.p * _LEVELS)
-        if not (self.training and input.is_cpu and 0 < dropped < _LEVELS) or torch.compiler.is_compiling():
-            return super().forward(input)
-        # Seeded by torch, whose state is what a resumed run and activation checkpointing restore.
-        bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(math.ceil(input.numel() / 4))
-        kept = torch.from_numpy(bits.view(np.uint16)[: input.numel()] >= dropped).view(input.shape)
-        return input * kept.view(torch.uint8) * (_LEVELS / (_LEVELS - dropped))
 
 
 def set_dropout(model: PreTrainedModel, rate: float) -> None:
     """Dropout on the residual stream. Attention gets none, since that would rule out the fused kernel on a CPU."""
-    for module in list(model.modules()):
+    for module in model.modules():
         in_attention = "Attention" in type(module).__name__
         for name in ("dropout", "attn_dropout", "resid_dropout", "drop", "pos_dropout", "attention_dropout"):
             value = rate if name == "resid_dropout" or not in_attention else 0.0
             if isinstance(found := getattr(module, name, None), nn.Dropout):
-                setattr(module, name, QuickDropout(value).train(found.training))
+                found.p = value
             elif isinstance(found, float):
                 setattr(module, name, value)
         if isinstance(getattr(module, "activation_dropout", None), float):

@@ -3,25 +3,23 @@
 from collections.abc import Sequence
 from functools import cache
 from itertools import takewhile
-from typing import Any
 
 import torch
 from torch import nn
 from transformers import EncoderDecoderModel, PreTrainedModel
-from transformers.activations import NewGELUActivation
 
-from graftmt.config import ModelConfig
+from graftmt.config.resolved import ModelSettings
 from graftmt.errors import UserError
 from graftmt.families import CrossAttention, cross_attention_of, halves_of, layers_of
 from graftmt.model.assembly import Assembled
 
 
-def keep_layers(assembled: Assembled, settings: ModelConfig) -> None:
+def keep_layers(assembled: Assembled, settings: ModelSettings) -> None:
     """A half's top layers serve its own training task. Those below know more about each word."""
     model = assembled.model
     for half, role in zip(halves_of(model), ("encoder", "decoder"), strict=True):
         layers, count = layers_of(half), getattr(settings, f"{role}_layers")
-        if not isinstance(count, int):
+        if count is None:
             continue
         if not isinstance(model, EncoderDecoderModel):
             raise UserError(f"model.{role}_layers cannot shorten a whole model. Remove it.")
@@ -32,7 +30,7 @@ def keep_layers(assembled: Assembled, settings: ModelConfig) -> None:
     assembled.new_parameters &= dict(model.named_parameters()).keys()
 
 
-def freeze(assembled: Assembled, settings: ModelConfig) -> set[str]:
+def freeze(assembled: Assembled, settings: ModelSettings) -> set[str]:
     """Freeze what `settings` name, except weights that were never pretrained. Returns the names of those."""
     model = assembled.model
     parameters = dict(model.named_parameters())
@@ -82,14 +80,6 @@ def _silence(layer: nn.Module, attention: CrossAttention) -> None:
     layer.requires_grad_(False)
     attention.output.weight.zero_()
     attention.output.bias.zero_()
-    *_, inner = (part for part in layer.get_submodule("crossattention").modules() if hasattr(part, "scaling"))
-    attend = inner.forward
-
-    def skipped_in_training(hidden_states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-        # Generation expects every layer to fill its cache.
-        return (torch.zeros_like(hidden_states), None) if inner.training else attend(hidden_states, *args, **kwargs)
-
-    inner.forward = skipped_in_training
 
 
 def _train_only_rows(table: nn.Parameter, rows: Sequence[int]) -> None:
@@ -98,10 +88,3 @@ def _train_only_rows(table: nn.Parameter, rows: Sequence[int]) -> None:
         frozen[list(rows)] = False
         on_device = cache(frozen.to)
         table.register_hook(lambda gradient: gradient.masked_fill(on_device(gradient.device), 0))
-
-
-def fuse_activations(model: PreTrainedModel) -> None:
-    """GPT-2 spells its GELU out in eight tensor operations. One kernel computes the same function."""
-    for name, module in list(model.named_modules()):
-        if isinstance(module, NewGELUActivation):
-            model.set_submodule(name, nn.GELU(approximate="tanh"))

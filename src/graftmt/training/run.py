@@ -1,7 +1,9 @@
 """One training run, from a config to a folder with the best model and its scores."""
 
+import gc
 import logging
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,8 +11,6 @@ from typing import Any
 import torch
 from transformers import TrainerCallback, set_seed
 
-from graftmt.cli.tuning.false_alarms import silence_false_alarms
-from graftmt.cli.tuning.memory import freed_memory_kept, release_freed_memory
 from graftmt.config import Config, TrainConfig
 from graftmt.dataset.prepare import PreparedCorpus
 from graftmt.errors import UserError
@@ -31,7 +31,7 @@ from graftmt.training.passes import passes_needed, try_largest_pass
 from graftmt.training.planning.costs import estimate_speed
 from graftmt.training.planning.plan import Plan, describe, plan_run
 from graftmt.training.results import finish_run, keep_samples, saved_results
-from graftmt.training.setup import build_trainer
+from graftmt.training.setup import trainer_for
 from graftmt.training.state.clock import Clock
 from graftmt.training.state.folder import RunFolder
 from graftmt.training.state.record import Record, describe_run
@@ -54,12 +54,11 @@ def train(
     config = as_trial(config)
     check_settings(config)
     hardware = detect_hardware(config.train)
-    silence_false_alarms()
     if overwrite and is_requeued():
         logger.warning("This job was requeued, so --overwrite does not apply again.")
         overwrite = False
 
-    with Processes(hardware) as processes, RunFolder(config.train.output_dir) as folder, freed_memory_kept():
+    with Processes(hardware) as processes, RunFolder(config.train.output_dir) as folder, ExitStack() as patched:
         earlier = processes.from_main(partial(run_to_resume, folder, overwrite))
         clock.lap("start_up")
         tokenizers, corpus = processes.main_first(partial(prepare_inputs, config))
@@ -78,7 +77,9 @@ def train(
         trainer = None
         if start.has_steps_left:
             with faults_explained(folder, plan.config.train), activity("Loading the model"):
-                trainer = build_trainer(plan, corpus, tokenizers, hardware, clock, resume_from=start.checkpoint)
+                trainer = patched.enter_context(
+                    trainer_for(plan, corpus, tokenizers, hardware, clock, resume_from=start.checkpoint)
+                )
                 plan = _within_memory(plan, config.train, trainer, hardware, processes)
 
         with faults_explained(folder, plan.config.train):
@@ -95,8 +96,9 @@ def train(
                 if trainer:
                     _take_steps(trainer, plan, start, folder, processes, tracker, callbacks)
                 # Scoring loads a model of its own.
+                patched.close()
                 del trainer
-                release_freed_memory()
+                gc.collect()
                 if not processes.is_main:
                     return None
                 with activity("Scoring"):

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import PreTrainedModel, Seq2SeqTrainingArguments, TrainerControl
+from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, Seq2SeqTrainingArguments, TrainerControl
 
 from graftmt.dataset.batching import Batches, BatchLoader
 from graftmt.dataset.collator import Collator
@@ -40,12 +40,10 @@ class GraftTrainer(Seq2SeqTrainer):
         batches: Batches,
         validator: Validator,
         learning_rates: dict[str, float],
-        vocabulary: torch.Tensor | None,
         clock: Clock,
     ) -> None:
-        """`learning_rates` names the parameters with a rate of their own; `vocabulary` restricts the softmax."""
-        self.head = TrainingHead(model.get_output_embeddings(), vocabulary)
-        model.set_output_embeddings(self.head)
+        """`model` is `sped_up`, and `learning_rates` names the parameters with a rate of their own."""
+        self.head: TrainingHead = model.get_output_embeddings()
         self.tokenizers, self.batches, self.validator = tokenizers, batches, validator
         self.learning_rates = learning_rates
         self.on_samples: Callable[[int, list[dict[str, str]]], None] = lambda step, samples: None
@@ -62,6 +60,9 @@ class GraftTrainer(Seq2SeqTrainer):
         )
         # Makes the Trainer count the target tokens of each step, over all its batches and processes.
         self.model_accepts_loss_kwargs = True
+        # Both print to stdout, which is for results.
+        self.remove_callback(ProgressCallback)
+        self.remove_callback(PrinterCallback)
 
     def get_train_dataloader(self) -> BatchLoader:
         return BatchLoader(self.batches, self.data_collator, self.args)

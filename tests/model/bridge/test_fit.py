@@ -8,7 +8,7 @@ from graftmt.model.assembly import build_model
 from graftmt.model.bridge.examples import TokenVectors, read_lessons
 from graftmt.model.bridge.fit import fit_bridge, prepare_bridge
 from graftmt.model.bridge.ridge import Regression
-from graftmt.model.freezing import freeze, fuse_activations
+from graftmt.model.freezing import freeze
 from graftmt.tokenization.checks import can_read_target
 from graftmt.tokenization.loading import load_tokenizers
 from tests.support.fixtures import teacher_forced, toy_config
@@ -85,7 +85,6 @@ def test_rows_that_were_never_pretrained_train_in_a_frozen_table(tiny_parts, tmp
 def test_the_fused_activation_is_the_same_function(tiny_parts):
     assembled, tokenizers = assemble(encoder=tiny_parts.encoder, decoder=tiny_parts.decoder)
     before, _ = teacher_forced(assembled.model.eval(), tokenizers, toy_pairs(4))
-    fuse_activations(assembled.model)
     assert isinstance(assembled.model.decoder.transformer.h[0].mlp.act, torch.nn.GELU)
     torch.testing.assert_close(teacher_forced(assembled.model, tokenizers, toy_pairs(4))[0], before)
 

@@ -33,6 +33,11 @@ class CorpusEmbedding(nn.Embedding):
         trained = functional.embedding(slots.clamp(min=0), self.rows)
         return torch.where(slots[..., None] >= 0, trained, functional.embedding(input, self.weight))
 
+    def write_back(self) -> None:
+        """Leaves the plain table with what was learnt."""
+        self.weight.data[self.ids] = self.rows.data
+        self.weight.requires_grad_(True)
+
 
 def _merge_rows(table: CorpusEmbedding, state: dict[str, torch.Tensor], prefix: str, *_: Any) -> None:
     state[f"{prefix}weight"][table.ids] = state.pop(f"{prefix}rows")

@@ -8,7 +8,8 @@ import numpy as np
 
 from graftmt.config import Config, ModelConfig, TrainConfig
 from graftmt.config.model import RANDOM
-from graftmt.config.section import SectionT
+from graftmt.config.resolved import ModelSettings, RunSettings, TrainSettings
+from graftmt.config.section import Section
 from graftmt.corpus.sources import STARTER
 from graftmt.errors import UserError
 from graftmt.model.assembly import config_of
@@ -78,8 +79,7 @@ def is_new_translator(config: Config, size: RunSize) -> bool:
     return size.length < 1 and not config.model.checkpoint and config.data.source_lang != config.data.target_lang
 
 
-def resolve_defaults(config: Config, size: RunSize, hardware: Hardware) -> Config:
-    """`config` with values for the `auto` settings of `model` and `train`."""
+def resolve_defaults(config: Config, size: RunSize, hardware: Hardware) -> RunSettings:
     model, train, data = config.model, config.train, config.data
     _check_idle_settings(config)
     step = _tokens_per_step(train, size, hardware)
@@ -108,10 +108,14 @@ def resolve_defaults(config: Config, size: RunSize, hardware: Hardware) -> Confi
         "adam_beta2": 0.98,
         "label_smoothing_factor": round(0.1 * size.length, 2),
     }
-    train = _fill(train, defaults).model_copy(
-        update=trainer_keys | train.trainer_keys | batch_sizes(train, round(step), hardware)
+    sizes = batch_sizes(train, round(step), hardware)
+    return RunSettings(
+        model=ModelSettings(**_filled(model, _model_defaults(model, size))),
+        data=data,
+        train=TrainSettings(**trainer_keys | _filled(train, defaults) | train.trainer_keys | sizes),
+        generate=config.generate,
+        wandb=config.wandb,
     )
-    return config.model_copy(update={"model": _fill(model, _model_defaults(model, size)), "train": train})
 
 
 def _check_idle_settings(config: Config) -> None:
@@ -128,8 +132,8 @@ def _check_idle_settings(config: Config) -> None:
         logger.warning("train.bridge_learning_rate has no effect: model.checkpoint has no new weights.")
 
 
-def _fill(section: SectionT, defaults: dict[str, Any]) -> SectionT:
-    return section.model_copy(update={key: value for key, value in defaults.items() if getattr(section, key) == "auto"})
+def _filled(section: Section, defaults: dict[str, Any]) -> dict[str, Any]:
+    return {key: defaults.get(key, value) if value == "auto" else value for key, value in section}
 
 
 def _model_defaults(model: ModelConfig, size: RunSize) -> dict[str, Any]:

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from graftmt.model.dropout import QuickDropout
+from graftmt.training.fast.dropout import QuickDropout
 
 
 @pytest.mark.parametrize("rate", [0.05, 0.1, 0.5])

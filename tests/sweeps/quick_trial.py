@@ -11,7 +11,7 @@ from pathlib import Path
 
 from graftmt.config import load_config
 from graftmt.config.loading import split_overrides, to_yaml
-from graftmt.training.trials import as_trial, report
+from graftmt.tracking.trials import as_trial, report
 
 flags, overrides = split_overrides(sys.argv[1:])
 config = as_trial(load_config(flags[-1] if flags else os.environ.get("WRAPPED_CONFIG"), overrides))

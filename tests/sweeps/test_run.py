@@ -10,7 +10,7 @@ import pytest
 from graftmt.cli.main import main
 from graftmt.config import load_config
 from graftmt.sweeps import processes
-from graftmt.training.trials import read_reports
+from graftmt.tracking.trials import read_reports
 from tests.support.sweeps import FOLDER, write_sweep
 from tests.support.waiting import wait_until
 

@@ -18,8 +18,8 @@ from graftmt.cli.main import main
 from graftmt.config.loading import read_yaml
 from graftmt.model.checkpoints import load_model
 from graftmt.store.runs import find_checkpoint, whole_checkpoints
+from graftmt.tracking import wandb_runs
 from graftmt.training import inputs
-from graftmt.training.callbacks import tracking
 from tests.support.jobs import (
     TERMINATED,
     At,
@@ -286,7 +286,7 @@ def test_with_the_hub_down_cached_models_train_and_their_revisions_are_recorded(
 
 
 def be_impatient():
-    tracking.START_SECONDS = 1
+    wandb_runs.START_SECONDS = 1
 
 
 def test_with_wandb_down_training_goes_on(toy_command, run_folder, tmp_path, monkeypatch):

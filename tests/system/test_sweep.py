@@ -133,7 +133,7 @@ def test_graftmt_sweep_runs_the_same_file_is_killed_and_resumes(sweep_file, tmp_
     ids=["no goal", "goal added", "server down"],
 )
 def test_an_agents_trial_refuses_to_look_for_the_worst_bleu(tmp_path, metric, is_refused):
-    script = "from graftmt.config import Config; from graftmt.training import trials\n"
+    script = "from graftmt.config import Config; from graftmt.tracking import trials\n"
     script += "trials._SERVER_SECONDS = 1\n" * (metric is None) + "trials.as_trial(Config())"
     with wandb_server() as server:
         fields = {"__typename": "Sweep", "id": "1", "name": "search", "displayName": "search", "method": "grid"}
@@ -154,7 +154,7 @@ def test_the_agents_values_reach_every_rank_with_their_types(tmp_path):
     (tmp_path / "rank.py").write_text(
         "import os, pathlib, sys\n"
         "from graftmt.config import load_config\n"
-        "from graftmt.training.trials import as_trial\n"
+        "from graftmt.tracking.trials import as_trial\n"
         "config = as_trial(load_config(None, sys.argv[1:]))\n"
         "pathlib.Path(os.environ['RANK'] + '.json').write_text(config.model_dump_json())\n"
     )

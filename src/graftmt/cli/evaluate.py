@@ -84,6 +84,6 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     print_systems(systems, arguments.json)
     logger.info("The translations, scores.json and report.html are in %s", output)
     if arguments.wandb or config.wandb.model_fields_set:
-        from graftmt.training.callbacks.tracking import log_evaluation
+        from graftmt.tracking.wandb_runs import log_evaluation
 
         log_evaluation(config.wandb, [system.as_json() for system in systems])

@@ -13,7 +13,7 @@ from graftmt.config.loading import find_config, read_yaml
 from graftmt.config.section import Section, validate
 from graftmt.errors import UserError
 from graftmt.sweeps.space import Parameter, grid_size, leaves, nest
-from graftmt.training.trials import goal_of
+from graftmt.tracking.trials import goal_of
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from graftmt.training.trials import TRIAL_FOLDER
+from graftmt.tracking.trials import TRIAL_FOLDER
 
 GRACE_SECONDS = 120
 """How long a trial has to save a checkpoint and close its W&B run, once it is told to stop."""

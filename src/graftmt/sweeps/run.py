@@ -19,7 +19,7 @@ from graftmt.sweeps.file import SweepFile
 from graftmt.sweeps.folder import BEST, LOGS, TRIALS, in_the_way
 from graftmt.sweeps.inputs import Survey, changes
 from graftmt.sweeps.study import Claim, Study, TrialResult
-from graftmt.training.trials import read_reports
+from graftmt.tracking.trials import read_reports
 
 logger = logging.getLogger(__name__)
 

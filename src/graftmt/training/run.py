@@ -17,12 +17,13 @@ from graftmt.errors import UserError
 from graftmt.progress import activity
 from graftmt.store.runs import is_run
 from graftmt.tokenization.pair import Tokenizers
+from graftmt.tracking.trials import as_trial
+from graftmt.tracking.wandb_runs import Tracker, new_run_id, track
 from graftmt.training.callbacks.checkpointing import Checkpointing
 from graftmt.training.callbacks.divergence import DivergenceCheck
 from graftmt.training.callbacks.pacing import Pacer
 from graftmt.training.callbacks.progress import TrainingProgress
 from graftmt.training.callbacks.signals import Interrupted, Signals
-from graftmt.training.callbacks.tracking import Tracker, new_run_id, track
 from graftmt.training.faults import faults_explained
 from graftmt.training.hardware.devices import Hardware, detect_hardware
 from graftmt.training.hardware.processes import Processes
@@ -38,7 +39,6 @@ from graftmt.training.state.record import Record, describe_run
 from graftmt.training.state.resuming import Start, find_start, is_requeued, open_run, run_to_resume
 from graftmt.training.state.schedule import Schedule
 from graftmt.training.trainer import GraftTrainer
-from graftmt.training.trials import as_trial
 
 logger = logging.getLogger(__name__)
 

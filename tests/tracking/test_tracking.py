@@ -13,10 +13,10 @@ from transformers import Trainer, TrainerState, TrainingArguments
 import wandb
 from graftmt.config import load_config
 from graftmt.errors import UserError
-from graftmt.training.callbacks import tracking
+from graftmt.tracking import wandb_runs
+from graftmt.tracking.trials import as_trial, in_trial
+from graftmt.tracking.wandb_runs import log_evaluation, new_run_id, track
 from graftmt.training.callbacks.signals import Interrupted
-from graftmt.training.callbacks.tracking import log_evaluation, new_run_id, track
-from graftmt.training.trials import as_trial, in_trial
 from tests.support.wandb_server import WANDB, offline_history, wandb_server
 
 PRIVATE = "Zanzibar"
@@ -121,7 +121,7 @@ def test_no_login_means_offline_with_one_line_whose_command_syncs(server, tmp_pa
 @pytest.mark.parametrize("failing", ["*", "UpsertBucket"])
 def test_with_the_server_down_training_goes_on_offline(server, tmp_path, monkeypatch, caplog, failing):
     monkeypatch.setenv("WANDB_HTTP_TIMEOUT", "1")
-    monkeypatch.setattr(tracking, "START_SECONDS", 1)
+    monkeypatch.setattr(wandb_runs, "START_SECONDS", 1)
     server.failing = {failing}
     losses = train(tmp_path / "run")
 
@@ -130,7 +130,7 @@ def test_with_the_server_down_training_goes_on_offline(server, tmp_path, monkeyp
 
 
 def test_a_server_that_goes_down_mid_run_does_not_hold_the_end(server, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(tracking, "FINISH_SECONDS", 1)
+    monkeypatch.setattr(wandb_runs, "FINISH_SECONDS", 1)
     assert len(train(tmp_path / "run", during=lambda: server.failing.add("*"))) == 3
     assert "W&B did not finish" in caplog.text
     assert "wandb sync --include-online" in caplog.text
@@ -163,7 +163,7 @@ def test_a_run_that_fails_or_is_stopped_says_which(server, tmp_path, error, exit
 def test_a_trial_that_its_agent_stops_ends_by_the_signal_and_not_as_a_failure(tmp_path):
     script = (
         "from graftmt.config import Config\n"
-        "from graftmt.training.callbacks.tracking import Interrupted, track\n"
+        "from graftmt.tracking.wandb_runs import Interrupted, track\n"
         "with track(Config(), '.', 'one'): raise Interrupted(15, 5)"
     )
     environment = {**os.environ, "WANDB_SWEEP_ID": "sweep", "WANDB_RUN_ID": "one"}

@@ -15,8 +15,8 @@ from transformers import TrainerCallback
 
 from graftmt.config import Config, WandbConfig
 from graftmt.scoring.metrics import DIRECTIONS
+from graftmt.tracking.trials import exit_as_stopped, in_trial, report
 from graftmt.training.callbacks.signals import Interrupted
-from graftmt.training.trials import exit_as_stopped, in_trial, report
 
 logger = logging.getLogger(__name__)
 

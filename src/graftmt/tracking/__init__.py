@@ -1,0 +1,1 @@
+"""Weights & Biases, and what a run does as the trial of a sweep."""

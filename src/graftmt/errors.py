@@ -1,6 +1,7 @@
-"""The one exception that commands turn into a message instead of a traceback, and text that is safe to show."""
+"""The exceptions that commands turn into a message instead of a traceback, and text that is safe to show."""
 
 import re
+import signal
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -15,6 +16,17 @@ class UserError(Exception):
 
     def __str__(self) -> str:
         return printable(super().__str__())
+
+
+class Interrupted(UserError):
+    """A run that a signal stopped, once it had saved a checkpoint."""
+
+    def __init__(self, number: int, step: int) -> None:
+        super().__init__(
+            f"Stopped by {signal.Signals(number).name} and saved at step {step:,}. The run is not finished: "
+            "the same command resumes it."
+        )
+        self.exit_status = 128 + number
 
 
 def printable(text: str) -> str:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from graftmt.config.data import DataConfig
 from graftmt.config.generate import GenerateConfig
-from graftmt.config.loading import load_args
+from graftmt.config.loading import ConfigSource, Overrides, load_args
 from graftmt.config.model import ModelConfig
 from graftmt.config.section import Section, validate
 from graftmt.config.train import TrainConfig
@@ -28,6 +28,6 @@ class Config(Section):
         return self.model_copy(update={section: getattr(self, section).model_copy(update=settings)})
 
 
-def load_config(name: str | None, overrides: Sequence[str] = ()) -> Config:
-    """The config at a path or shipped under a name (or the defaults, for None), with overrides applied."""
-    return validate(Config, load_args(name, overrides))
+def load_config(config: ConfigSource, overrides: Overrides = ()) -> Config:
+    """The config, or the defaults for None, with overrides applied."""
+    return validate(Config, load_args(config, overrides))

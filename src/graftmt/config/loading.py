@@ -15,6 +15,11 @@ from graftmt.store.files import user_path
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED_CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1] / "configs"
 
+ConfigSource = str | Path | Mapping[str, Any] | None
+"""A YAML file, the name of a recipe, or the settings themselves."""
+Overrides = Mapping[str, Any] | Sequence[str]
+"""Values by dotted or nested key, or flags as they are typed."""
+
 
 class _Loader(yaml.SafeLoader):
     """YAML with the scalars that people and `wandb agent` type.
@@ -49,9 +54,9 @@ class _Dumper(yaml.SafeDumper):
     yaml_implicit_resolvers = {**yaml.SafeDumper.yaml_implicit_resolvers, **_Loader.yaml_implicit_resolvers}  # noqa: RUF012
 
 
-def load_args(name: str | None, overrides: Sequence[str] = ()) -> EasyDict:
-    args = read_yaml(find_config(name)) if name else {}
-    return EasyDict(merge(args, parse_overrides(overrides)))
+def load_args(config: ConfigSource, overrides: Overrides = ()) -> EasyDict:
+    args = nested(config) if isinstance(config, Mapping) else read_yaml(find_config(str(config))) if config else {}
+    return EasyDict(merge(args, nested(overrides) if isinstance(overrides, Mapping) else parse_overrides(overrides)))
 
 
 def find_config(name: str) -> Path:
@@ -107,8 +112,16 @@ def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
         key, equals, text = override.removeprefix("--").partition("=")
         if not (override.startswith("--") and equals):
             raise UserError(f"Cannot read {override!r}. Settings are given as --section.key=value.")
-        value = _parse_value(key, text)
-        for part in reversed(key.split(".")):
+        args = merge(args, nested({key: _parse_value(key, text)}))
+    return args
+
+
+def nested(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """{"a.b": 1} gives {"a": {"b": 1}}."""
+    args: dict[str, Any] = {}
+    for key, value in settings.items():
+        value = nested(value) if isinstance(value, Mapping) else str(value) if isinstance(value, Path) else value
+        for part in reversed(key.split(".")) if isinstance(key, str) else [key]:
             value = {part: value}
         args = merge(args, value)
     return args

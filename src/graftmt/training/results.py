@@ -21,12 +21,12 @@ from graftmt.scoring.metrics import refuse_long_lines
 from graftmt.store.files import json_text, read_json
 from graftmt.store.hub import RUN_RECORD
 from graftmt.store.runs import STATE, number_of
-from graftmt.tracking.wandb_runs import Tracker
 from graftmt.training.arguments import best_metric
 from graftmt.training.callbacks.checkpointing import rotate, save_state
 from graftmt.training.callbacks.divergence import refuse_diverged_model
 from graftmt.training.callbacks.progress import report_evaluation
 from graftmt.training.callbacks.stopwatch import keep_seconds
+from graftmt.training.callbacks.tracking import Tracker
 from graftmt.training.hardware.devices import Hardware
 from graftmt.training.planning.plan import scored_sets
 from graftmt.training.state.clock import Clock

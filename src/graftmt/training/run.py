@@ -13,17 +13,18 @@ from transformers import TrainerCallback, set_seed
 
 from graftmt.config import Config, TrainConfig
 from graftmt.dataset.prepare import PreparedCorpus
-from graftmt.errors import UserError
+from graftmt.errors import Interrupted, UserError
 from graftmt.progress import activity
 from graftmt.store.runs import is_run
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tracking.trials import as_trial
-from graftmt.tracking.wandb_runs import Tracker, new_run_id, track
+from graftmt.tracking.wandb_runs import new_run_id
 from graftmt.training.callbacks.checkpointing import Checkpointing
 from graftmt.training.callbacks.divergence import DivergenceCheck
 from graftmt.training.callbacks.pacing import Pacer
 from graftmt.training.callbacks.progress import TrainingProgress
-from graftmt.training.callbacks.signals import Interrupted, Signals
+from graftmt.training.callbacks.signals import Signals
+from graftmt.training.callbacks.tracking import Tracker, track
 from graftmt.training.faults import faults_explained
 from graftmt.training.hardware.devices import Hardware, detect_hardware
 from graftmt.training.hardware.processes import Processes

@@ -10,10 +10,11 @@ from typing import Any
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from graftmt.config import TrainConfig
+from graftmt.errors import Interrupted
 from graftmt.model.checkpoints import mark_whole
 from graftmt.store.files import write_json
 from graftmt.store.runs import STATE
-from graftmt.training.callbacks.signals import Interrupted, Signals
+from graftmt.training.callbacks.signals import Signals
 from graftmt.training.hardware.processes import Processes
 from graftmt.training.state.clock import Clock
 from graftmt.training.state.folder import RunFolder

@@ -7,19 +7,8 @@ import time
 from contextlib import suppress
 from typing import Any, Self
 
-from graftmt.errors import UserError
-
 # A wrapper such as `timeout` passes on a Ctrl-C that the terminal has already delivered.
 _ECHO_SECONDS = 1
-
-
-class Interrupted(UserError):
-    def __init__(self, number: int, step: int) -> None:
-        super().__init__(
-            f"Stopped by {signal.Signals(number).name} and saved at step {step:,}. The run is not finished: "
-            "the same command resumes it."
-        )
-        self.exit_status = 128 + number
 
 
 class Signals:

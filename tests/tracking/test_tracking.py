@@ -8,9 +8,9 @@ import sys
 
 import pytest
 import torch
+import wandb
 from transformers import Trainer, TrainerState, TrainingArguments
 
-import wandb
 from graftmt.config import load_config
 from graftmt.errors import UserError
 from graftmt.tracking import wandb_runs

@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     config = load_config(arguments.config, overrides)
     check_corpora(config.data)
     with activity("Working", bar=not config.train.trainer_keys.get("disable_tqdm")):
-        from graftmt.training.false_alarms import silence_false_alarms
+        from graftmt.training.libraries import silence_false_alarms
         from graftmt.training.run import train
 
         silence_false_alarms()

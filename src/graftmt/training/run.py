@@ -26,13 +26,13 @@ from graftmt.training.callbacks.progress import TrainingProgress
 from graftmt.training.callbacks.signals import Signals
 from graftmt.training.callbacks.tracking import Tracker, track
 from graftmt.training.faults import faults_explained
+from graftmt.training.finishing import finish_run, keep_samples, saved_results
 from graftmt.training.hardware.devices import Hardware, detect_hardware
 from graftmt.training.hardware.processes import Processes
 from graftmt.training.inputs import check_settings, prepare_inputs
 from graftmt.training.passes import passes_needed, try_largest_pass
 from graftmt.training.planning.costs import estimate_speed
 from graftmt.training.planning.plan import Plan, describe, plan_run
-from graftmt.training.results import finish_run, keep_samples, saved_results
 from graftmt.training.setup import trainer_for
 from graftmt.training.state.clock import Clock
 from graftmt.training.state.folder import RunFolder

@@ -23,17 +23,17 @@ import torch
 from stock_translate import StockTranslator
 from timed_steps import TimedSteps
 
-from graftmt import Translator
-from graftmt.cli.tuning.memory import ask_for_huge_pages
-from graftmt.config import Config, load_config
+from graftmt import Translator, train
+from graftmt.cli.tuning.memory import memory_tuned
+from graftmt.config import load_config
 from graftmt.config.loading import read_yaml, split_overrides
 from graftmt.decoding.settings import apply_generation_settings
 from graftmt.errors import UserError
 from graftmt.model.assembly import build_model
 from graftmt.model.checkpoints import save_checkpoint
 from graftmt.tokenization.loading import load_tokenizers
-from graftmt.training.run import train
 
+RECIPE = "ko2en.yaml"
 ON_GPU = torch.cuda.is_available()
 # A CPU gets a small version, which shows only that the script works.
 CORPORA = {"small": 100_000, "large": 1_600_000} if ON_GPU else {"small": 1000, "large": 16_000}
@@ -58,7 +58,7 @@ def make_inputs(folder: Path) -> None:
     (folder / "sources.txt").write_text("\n".join(pairs["ko"][:SENTENCES].to_pylist()), encoding="utf-8")
 
 
-def configure(folder: Path, corpus: str, overrides: list[str]) -> Config:
+def flags_for(folder: Path, corpus: str, overrides: list[str]) -> list[str]:
     settings = {
         "model.encoder": folder / "encoder",
         "model.decoder": folder / "decoder",
@@ -68,13 +68,14 @@ def configure(folder: Path, corpus: str, overrides: list[str]) -> Config:
         "generate.max_new_tokens": OUTPUT_TOKENS,
         "wandb.mode": "disabled",
     }
-    return load_config("ko2en.yaml", [*(f"--{key}={value}" for key, value in settings.items()), *overrides])
+    return [*(f"--{key}={value}" for key, value in settings.items()), *overrides]
 
 
 def time_training(folder: Path, corpus: str, overrides: list[str]) -> dict[str, Any]:
-    ask_for_huge_pages()
     timed = TimedSteps(*TIMED_STEPS, lambda step, batches: batches.totals(*divmod(step, batches.updates_per_epoch))[0])
-    figures = timed.measure(partial(train, configure(folder, corpus, overrides), overwrite=True, callbacks=[timed]))
+    with memory_tuned():
+        flags = flags_for(folder, corpus, overrides)
+        figures = timed.measure(partial(train, RECIPE, flags, overwrite=True, callbacks=[timed]))
     resolved = read_yaml(folder / "run/config.yaml")
     # Less is trained in a shorter run, and that is a part of the ratio.
     settings = {key: value for key, value in resolved["model"].items() if key.endswith(("_layers", "_embeddings"))}
@@ -83,7 +84,8 @@ def time_training(folder: Path, corpus: str, overrides: list[str]) -> dict[str, 
 
 
 def time_decoding(folder: Path, overrides: list[str]) -> dict[str, Any]:
-    config, sources = configure(folder, "small", overrides), (folder / "sources.txt").read_text("utf-8").splitlines()
+    config = load_config(RECIPE, flags_for(folder, "small", overrides))
+    sources = (folder / "sources.txt").read_text("utf-8").splitlines()
     tokenizers = load_tokenizers(config)
     model = build_model(config, tokenizers).model
     apply_generation_settings(model, tokenizers, config.generate)

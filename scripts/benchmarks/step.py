@@ -22,7 +22,7 @@ from graftmt.training.hardware.devices import detect_hardware
 from graftmt.training.inputs import prepare_inputs
 from graftmt.training.passes import pass_memory
 from graftmt.training.planning.plan import plan_run
-from graftmt.training.setup import build_trainer
+from graftmt.training.setup import trainer_for
 from graftmt.training.state.clock import Clock
 
 PAIRS = 100_000
@@ -41,7 +41,11 @@ def measure(settings: dict[str, Any]) -> list[Any]:
     config = load_config("ko2en.yaml", [f"--{key}={value}" for key, value in (SETTINGS | settings).items()])
     hardware = detect_hardware(config.train)
     tokenizers, corpus = prepare_inputs(config)
-    trainer = build_trainer(plan_run(config, corpus, tokenizers, hardware), corpus, tokenizers, hardware, Clock())
+    with trainer_for(plan_run(config, corpus, tokenizers, hardware), Clock()) as trainer:
+        return trace(trainer, hardware)
+
+
+def trace(trainer: Any, hardware: Any) -> list[Any]:
     start = time.perf_counter()
     batches = [trainer.data_collator(trainer.batches[0, number]) for number in range(len(trainer.batches))]
     loading = (time.perf_counter() - start) / len(batches)

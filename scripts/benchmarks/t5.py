@@ -18,12 +18,12 @@ from typing import Any
 
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from graftmt import Translator
+from graftmt import Translator, train
 from graftmt.config import Config, load_config
 from graftmt.corpus.text import normalize, read_lines
 from graftmt.scoring.metrics import score_corpus
-from graftmt.training.run import train
 
+RECIPE = "wmt17-t5.yaml"
 PREFIX = "translate English to German: "
 BATCH_SIZE = 32
 
@@ -70,7 +70,7 @@ def run(options: argparse.Namespace, folder: str) -> dict[str, Any]:
         "train.output_dir": folder,
         "wandb.mode": "disabled",
     }
-    config = load_config("wmt17-t5.yaml", [f"--{key}={value}" for key, value in settings.items()])
+    config = load_config(RECIPE, settings)
 
     def ours(checkpoint: str | None, sentences: list[str]) -> list[str]:
         return Translator.load(checkpoint, config, engine=options.engine).translate(sentences)
@@ -83,7 +83,7 @@ def run(options: argparse.Namespace, folder: str) -> dict[str, Any]:
 
     stock_lines, stock = measure(partial(stock_translate, config))
     pretrained_lines, pretrained = measure(partial(ours, config.model.checkpoint))
-    results = train(config)
+    results = train(RECIPE, settings)
     _, tuned = measure(partial(ours, folder))
     return {
         "sentences": len(sources),
@@ -91,7 +91,7 @@ def run(options: argparse.Namespace, folder: str) -> dict[str, Any]:
         "bleu_gain": tuned["bleu"] - pretrained["bleu"],
         "stock": stock,
         "pretrained": pretrained,
-        "fine_tuned": tuned | {"train_pairs": results["data"]["train"], "train_seconds": results["train_seconds"]},
+        "fine_tuned": tuned | {"train_pairs": results.data["train"], "train_seconds": results.train_seconds},
     }
 
 

@@ -1,17 +1,25 @@
 """Train a translator by grafting a pretrained encoder onto a pretrained decoder."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from graftmt.decoding.translator import Translator
+from graftmt.errors import UserError
 
-__all__ = ["Translator"]
+if TYPE_CHECKING:
+    from graftmt.api import train
+    from graftmt.decoding.translator import Translator
+    from graftmt.training.results import Results
+
+__all__ = ["Results", "Translator", "UserError", "train"]
+# Imported on first use, so that text-only commands start quickly.
+_HOMES = {"Results": "training.results", "Translator": "decoding.translator", "train": "api"}
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that text-only commands start quickly.
-    if name == "Translator":
-        from graftmt.decoding.translator import Translator
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
-        return Translator
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+def __dir__() -> list[str]:
+    return __all__

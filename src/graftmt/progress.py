@@ -1,18 +1,22 @@
-"""What a command is doing, on stderr: a bar at a terminal, and elsewhere a line every few seconds."""
+"""What a command is doing, as a bar at a terminal or in a notebook, and elsewhere as a line every few seconds."""
 
+import html
 import logging
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from typing import Any
+
+from graftmt.errors import printable
 
 logger = logging.getLogger(__name__)
 
-LINE_SECONDS = 4.0
+LINE_SECONDS, NOTEBOOK_SECONDS = 4.0, 0.5
 
 
 @dataclass(eq=False)
@@ -39,7 +43,7 @@ def activity(name: str, total: int | None = None, *, bar: bool = True) -> Iterat
     try:
         with ExitStack() as display:
             if len(_running) == 1 and logger.isEnabledFor(logging.INFO):
-                display.enter_context(_bar() if bar and sys.stderr.isatty() else _lines())
+                display.enter_context(_display(bar))
             yield current
     finally:
         _running.remove(current)
@@ -51,13 +55,33 @@ def advance(count: int) -> None:
         current.done += count
 
 
+class MessageStream:
+    """Stderr as it is now, since a bar replaces it to print messages above itself. A notebook shows stderr in red."""
+
+    def write(self, text: str) -> None:
+        (sys.stdout if _in_notebook() else sys.stderr).write(printable(text))
+
+    def flush(self) -> None:
+        (sys.stdout if _in_notebook() else sys.stderr).flush()
+
+
+def _in_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+def _display(bar: bool) -> AbstractContextManager[Any]:
+    if bar and _in_notebook():
+        return _notebook_bar()
+    return _bar() if bar and sys.stderr.isatty() else _every(LINE_SECONDS, partial(logger.info, "%s"))
+
+
 @contextmanager
-def _lines() -> Iterator[None]:
+def _every(seconds: float, show: Callable[[Activity], None]) -> Iterator[None]:
     ended = threading.Event()
 
     def report() -> None:
-        while not ended.wait(LINE_SECONDS):
-            logger.info("%s", _running[-1])
+        while not ended.wait(seconds):
+            show(_running[-1])
 
     reporter = threading.Thread(target=report, daemon=True)
     reporter.start()
@@ -66,6 +90,23 @@ def _lines() -> Iterator[None]:
     finally:
         ended.set()
         reporter.join()
+
+
+@contextmanager
+def _notebook_bar() -> Iterator[None]:
+    """One output that is updated in place, which needs no widgets."""
+    from IPython.display import HTML, display
+
+    def show(current: Activity) -> None:
+        extent = f' value="{current.done}" max="{current.total}"' if current.total else ""
+        output.update(HTML(f"<progress{extent}></progress> {html.escape(str(current))}"))
+
+    output = display(HTML(""), display_id=True)
+    try:
+        with _every(NOTEBOOK_SECONDS, show):
+            yield
+    finally:
+        output.update(HTML(""))
 
 
 def _bar() -> Any:

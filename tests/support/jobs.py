@@ -10,13 +10,14 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from transformers import TrainerCallback
 
+from graftmt import api
 from graftmt.cli.main import main
 from graftmt.model.checkpoints import load_model
-from graftmt.training import run
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -105,12 +106,8 @@ def suggested_flag(message):
 
 def train_here(arguments, *callbacks):
     """The command's exit status, in this process."""
-    plain = run.train
-    run.train = partial(plain, callbacks=callbacks)
-    try:
+    with patch.object(api, "train", partial(api.train, callbacks=callbacks)):
         return main(["train", *arguments])
-    finally:
-        run.train = plain
 
 
 class Job:

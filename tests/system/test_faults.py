@@ -50,7 +50,7 @@ def test_a_disk_that_fills_during_a_save(toy_command, run_folder, unbroken, shar
     job = Job(toy_command(save_total_limit=1), At(5, partial(limit_files_to, size)))
     assert job.wait() == [2]
     assert f"The disk is full, or a quota is used up, for {run_folder}. Free some space." in job.log()
-    assert f"{run_folder}/checkpoint-4 is whole" in job.log() and "Traceback" not in job.log()
+    assert f"{run_folder}/checkpoint-4 is complete" in job.log() and "Traceback" not in job.log()
     assert saved_steps(run_folder) == [4]
     assert train_here(toy_command(save_total_limit=1)) == 0
     assert_same_weights(unbroken, run_folder)
@@ -207,7 +207,7 @@ def spoil_weights(model, **_):
 def test_a_non_finite_loss_is_reported_and_never_saved(toy_command, run_folder, capsys, step, settings, found):
     assert train_here(toy_command(**settings), At(step, spoil_weights)) == 2
     message = capsys.readouterr().err
-    assert f"{found} Lower train.learning_rate" in message and f"{run_folder}/checkpoint-4 is whole" in message
+    assert f"{found} Lower train.learning_rate" in message and f"{run_folder}/checkpoint-4 is sound" in message
     assert saved_steps(run_folder) == [4]
     assert all(weights.isfinite().all() for weights in load_model(run_folder / "checkpoint-4").parameters())
 
@@ -245,7 +245,7 @@ def exhaust_a_gpu(**_):
 def test_running_out_of_memory_names_flags_that_resume_the_run(toy_command, run_folder, capsys, exhaust, settings):
     assert train_here(toy_command(**settings), At(6, exhaust)) == 2
     message = capsys.readouterr().err
-    assert "Out of memory" in message and f"{run_folder}/checkpoint-4 is whole" in message
+    assert "Out of memory" in message and f"{run_folder}/checkpoint-4 is complete" in message
     flags = re.findall(r"--train\.\w+=\w+", message.partition(", or add")[0])
     assert train_here([*toy_command(**settings), *flags]) == 0
     assert "Resuming from" in capsys.readouterr().err

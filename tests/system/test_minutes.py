@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from transformers import TrainerCallback
 
-from graftmt.training import run
+from graftmt.training import starting
 from graftmt.training.state import clock
 from tests.support.jobs import At, Job, assert_same_weights, logged, read, saved_steps, send, train_here
 
@@ -29,7 +29,7 @@ class Ticking(TrainerCallback):
 def train_timed(toy_command, monkeypatch):
     def train(ticking, *callbacks, speed=1000, **settings):
         monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: ticking.now))
-        monkeypatch.setattr(run, "estimate_speed", lambda *_: speed)
+        monkeypatch.setattr(starting, "estimate_speed", lambda *_: speed)
         return train_here(toy_command(**TIMED | settings), ticking, *callbacks)
 
     return train

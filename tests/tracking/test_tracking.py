@@ -163,9 +163,8 @@ def test_a_run_that_fails_or_is_stopped_says_which(server, tmp_path, error, exit
 
 def test_a_trial_that_its_agent_stops_ends_by_the_signal_and_not_as_a_failure(tmp_path):
     script = (
-        "from graftmt.config import Config\n"
-        "from graftmt.tracking.wandb_runs import Interrupted, track\n"
-        "with track(Config(), '.', 'one'): raise Interrupted(15, 5)"
+        "from graftmt.cli.tuning.launcher import Interrupted, ending_by_signal_under_agent\n"
+        "with ending_by_signal_under_agent(): raise Interrupted(15, 5)"
     )
     environment = {**os.environ, "WANDB_SWEEP_ID": "sweep", "WANDB_RUN_ID": "one"}
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment).returncode == -signal.SIGTERM

@@ -22,7 +22,7 @@ def make_trainer(tiny_parts, toy_csv, tmp_path):
         tokenizers, corpus = prepare_inputs(config)
         set_seed(0)
         plan = plan_run(config, corpus, tokenizers, hardware)
-        return trainers.enter_context(trainer_for(plan, corpus, tokenizers, hardware, Clock()))
+        return trainers.enter_context(trainer_for(plan, Clock()))
 
     with ExitStack() as trainers:
         yield make

@@ -5,7 +5,7 @@ import torch
 
 from graftmt.config import TrainConfig
 from graftmt.config.loading import read_yaml
-from graftmt.training import run
+from graftmt.training import job
 from graftmt.training.fast.chunked_loss import ChunkedLoss
 from graftmt.training.hardware.devices import detect_hardware
 from graftmt.training.passes import USABLE_SHARE, pass_memory
@@ -28,7 +28,7 @@ def test_the_rule_is_within_15_percent_of_the_traced_peak(make_trainer, tmp_path
 
 
 def with_memory(monkeypatch, gigabytes):
-    monkeypatch.setattr(run, "detect_hardware", lambda train: replace(detect_hardware(train), memory_gb=gigabytes))
+    monkeypatch.setattr(job, "detect_hardware", lambda train: replace(detect_hardware(train), memory_gb=gigabytes))
 
 
 def test_a_smaller_card_takes_the_same_steps_in_more_passes(

@@ -14,8 +14,9 @@ from importlib.metadata import version
 from io import TextIOWrapper
 
 from graftmt.config.loading import dotted, parse_overrides, split_overrides
-from graftmt.errors import UserError, nearest, printable
-from graftmt.store.files import is_disk_full, writing
+from graftmt.errors import UserError, nearest
+from graftmt.progress import MessageStream
+from graftmt.store.files import system_faults_explained, writing
 
 COMMANDS = {
     "train": "Train a translator",
@@ -39,10 +40,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        _dispatch(list(sys.argv[1:] if argv is None else argv), is_process=argv is None)
-        with writing("standard output"):
-            sys.stdout.flush()
+        with system_faults_explained():
+            _dispatch(list(sys.argv[1:] if argv is None else argv), is_process=argv is None)
+            with writing("standard output"):
+                sys.stdout.flush()
     except UserError as error:
+        _drop_unwritable_output()
         print(f"graftmt: {error}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
@@ -51,21 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has enough.
         _drop_unwritable_output()
         return 1
-    except Exception as error:
-        if not (fault := _describe_system_fault(error)):
-            raise
-        _drop_unwritable_output()
-        print(printable(f"graftmt: {fault}"), file=sys.stderr)
-        return UserError.exit_status
     return 0
-
-
-def _describe_system_fault(error: Exception) -> str | None:
-    named = error if isinstance(error, OSError) and error.filename else None
-    if is_disk_full(error):
-        where = f", for {named.filename}" if named else ""
-        return f"The disk is full, or a quota is used up{where}. Free some space, and run the command again."
-    return f"{named.filename}: {named.strerror}." if named else None
 
 
 def _drop_unwritable_output() -> None:
@@ -103,19 +92,9 @@ def _refuse_unused(command: str, overrides: list[str], settings: Sequence[str]) 
             raise UserError(f"`graftmt {command}` has no setting {key}. {hint}")
 
 
-class _CurrentStderr:
-    """A progress bar replaces `sys.stderr` while it is shown, so as to print messages above itself."""
-
-    def write(self, text: str) -> None:
-        sys.stderr.write(printable(text))
-
-    def flush(self) -> None:
-        sys.stderr.flush()
-
-
 def _log_to_stderr() -> None:
     logger = logging.getLogger("graftmt")
     # Launchers start the same command in every process, and one voice is enough.
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
-    logger.handlers = [logging.StreamHandler(_CurrentStderr())]
+    logger.handlers = [logging.StreamHandler(MessageStream())]
     logger.propagate = False

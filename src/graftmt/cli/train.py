@@ -1,18 +1,17 @@
 """`graftmt train`."""
 
 import argparse
+import os
 import shlex
-from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
+from graftmt import api
 from graftmt.cli.comparing import print_table
-from graftmt.cli.tuning.launcher import command_start, undo_launcher_thread_limit
-from graftmt.cli.tuning.memory import ask_for_huge_pages
-from graftmt.config import load_config
-from graftmt.corpus.reader import check_corpora
-from graftmt.progress import activity
+from graftmt.cli.tuning.launcher import command_start, ending_by_signal_under_agent, undo_launcher_thread_limit
+from graftmt.cli.tuning.memory import memory_tuned
+from graftmt.training.results import Results
 
 SETTINGS = ("model", "data", "train", "generate", "wandb")
 _SAMPLES = 5
@@ -29,43 +28,34 @@ def add_config_argument(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     undo_launcher_thread_limit()
-    ask_for_huge_pages()
-    config = load_config(arguments.config, overrides)
-    check_corpora(config.data)
-    with activity("Working", bar=not config.train.trainer_keys.get("disable_tqdm")):
-        from graftmt.training.libraries import silence_false_alarms
-        from graftmt.training.run import train
-
-        silence_false_alarms()
-
-        results = train(
-            config, overwrite=arguments.overwrite, started=command_start() if arguments.is_process else None
-        )
-    if results:
+    started = command_start() if arguments.is_process else None
+    with memory_tuned(), ending_by_signal_under_agent():
+        results = api.train(arguments.config, overrides, overwrite=arguments.overwrite, started=started)
+    if os.environ.get("RANK", "0") == "0":
         _print_summary(results)
 
 
-def _print_summary(results: dict[str, Any]) -> None:
+def _print_summary(results: Results) -> None:
     from graftmt.reports.scores import score_table
 
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(
-        f"Trained for {results['steps']:,} steps ({results['epochs']:.3g} epochs) in {results['train_seconds']:,.0f} "
-        f"seconds. The best model is from step {results['best_step']:,}."
+        f"Trained for {results.steps:,} steps ({results.epochs:.3g} epochs) in {results.train_seconds:,.0f} "
+        f"seconds. The best model is from step {results.best_step:,}."
     )
-    if parts := results.get("seconds"):
+    if parts := results.seconds:
         spent = ", ".join(
             f"{part.replace('_', '-')} {seconds:,.0f}" for part, seconds in parts.items() if seconds >= 0.5
         )
-        console.print(f"The command took {results['command_seconds']:,.0f} seconds: {spent}.")
-    if scores := results["scores"]:
+        console.print(f"The command took {results.command_seconds:,.0f} seconds: {spent}.")
+    if scores := results.scores:
         table = score_table(scores)
         console.print()
         rows = [[name, *(cell.value for cell in cells)] for name, cells in table.rows.items()]
         print_table(["Set", *table.headings], rows)
-    for sample in results["samples"][:_SAMPLES]:
+    for sample in results.samples[:_SAMPLES]:
         console.print()
         for label, text in sample.items():
             console.print(Text.assemble((f"{label:<12}", "dim"), text), soft_wrap=True)
-    folder = results["folder"]
+    folder = str(results.folder)
     console.print(f"\nReport: {folder}/report.html\nNext:   graftmt translate {shlex.quote(folder)}", soft_wrap=True)

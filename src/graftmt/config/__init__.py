@@ -1,6 +1,6 @@
 """Settings: YAML and `--section.key=value` overrides, validated once into typed sections."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import Field

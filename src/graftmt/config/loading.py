@@ -55,8 +55,21 @@ class _Dumper(yaml.SafeDumper):
 
 
 def load_args(config: ConfigSource, overrides: Overrides = ()) -> EasyDict:
-    args = nested(config) if isinstance(config, Mapping) else read_yaml(find_config(str(config))) if config else {}
-    return EasyDict(merge(args, nested(overrides) if isinstance(overrides, Mapping) else parse_overrides(overrides)))
+    return EasyDict(_paths_as_text(merge(*read_layers(config, overrides))))
+
+
+def read_layers(config: ConfigSource, overrides: Overrides) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The config's settings, and those that override them."""
+    base = nested(config) if isinstance(config, Mapping) else read_yaml(find_config(str(config))) if config else {}
+    return base, nested(overrides) if isinstance(overrides, Mapping) else parse_overrides(overrides)
+
+
+def _paths_as_text(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _paths_as_text(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_paths_as_text, value))
+    return str(value) if isinstance(value, Path) else value
 
 
 def find_config(name: str) -> Path:
@@ -120,7 +133,6 @@ def nested(settings: Mapping[str, Any]) -> dict[str, Any]:
     """{"a.b": 1} gives {"a": {"b": 1}}."""
     args: dict[str, Any] = {}
     for key, value in settings.items():
-        value = nested(value) if isinstance(value, Mapping) else str(value) if isinstance(value, Path) else value
         for part in reversed(key.split(".")) if isinstance(key, str) else [key]:
             value = {part: value}
         args = merge(args, value)

@@ -39,6 +39,21 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 @contextmanager
+def system_faults_explained() -> Iterator[None]:
+    """A full disk, or a file that cannot be opened, becomes a `UserError`."""
+    try:
+        yield
+    except Exception as error:
+        named = error if isinstance(error, OSError) and error.filename else None
+        if is_disk_full(error):
+            fault = "The disk is full, or a quota is used up" + (f", for {named.filename}" if named else "")
+            raise UserError(f"{fault}. Free some space, and run the command again.") from error
+        if named and not isinstance(error, BrokenPipeError):
+            raise UserError(f"{named.filename}: {named.strerror}.") from error
+        raise
+
+
+@contextmanager
 def writing(name: str | Path, scratch: Path | None = None) -> Iterator[None]:
     """A full disk becomes an `OSError` for `name`, unless the error already names a file outside `scratch`."""
     try:

@@ -1,10 +1,8 @@
 """What a run does differently as a trial of a sweep, under `wandb agent` or `graftmt sweep`."""
 
-import atexit
 import json
 import logging
 import os
-import signal
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -48,20 +46,6 @@ def goal_of(key: str) -> Literal["minimize", "maximize"] | None:
     directions = DIRECTIONS | {"second": 1, "seconds": -1}
     direction = directions.get(key.replace("/", "_").rpartition("_")[2])
     return None if direction is None else "maximize" if direction > 0 else "minimize"
-
-
-def exit_as_stopped(number: int) -> None:
-    """Under `wandb agent`, make this process end by the signal that stopped it, once it has tidied up.
-
-    The agent counts an exit status as a failure and quits after five, so early termination would end the sweep.
-    """
-
-    def end() -> None:
-        signal.signal(number, signal.SIG_DFL)
-        signal.raise_signal(number)
-
-    if "WANDB_SWEEP_ID" in os.environ:
-        atexit.register(end)
 
 
 def report(rows: Iterable[Mapping[str, Any]], *, restart: bool = False) -> None:

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from transformers import Seq2SeqTrainingArguments
 
 from graftmt.config import Config, TrainConfig
+from graftmt.config.resolved import TrainSettings
 from graftmt.config.section import unknown_key, valid_keys
 from graftmt.errors import UserError
 from graftmt.scoring.measures import ROUGE_TYPES
@@ -101,11 +102,10 @@ def _as_declared(key: str, value: Any) -> Any:
     return TypeAdapter(_FIELD_TYPES[key], config=ConfigDict(arbitrary_types_allowed=True)).validate_python(value)
 
 
-def training_arguments(train: TrainConfig, hardware: Hardware) -> Seq2SeqTrainingArguments:
-    """`train` has its defaults resolved."""
+def training_arguments(train: TrainSettings, hardware: Hardware) -> Seq2SeqTrainingArguments:
     given = checked_trainer_keys(train)
     others = given.pop("report_to", None) or []
-    # Checkpointing deletes older checkpoints, once a new one is whole, and always saves the best and the last.
+    # Checkpointing deletes older checkpoints, once a new one is complete, and always saves the best and the last.
     given["save_total_limit"] = None
     if given.get("save_strategy") in ("no", "best"):
         given |= {"save_strategy": "steps", "save_steps": 0}

@@ -4,17 +4,17 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from graftmt.config import TrainConfig
+from graftmt.config.resolved import TrainSettings
 from graftmt.errors import UserError
 from graftmt.store.files import is_disk_full
+from graftmt.training.planning.plan import Plan
 from graftmt.training.state.folder import RunFolder
 
 _NO_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
 
 
 @contextmanager
-def faults_explained(folder: RunFolder, train: TrainConfig) -> Iterator[None]:
-    """`train` has its defaults resolved."""
+def faults_explained(folder: RunFolder, plan: Plan) -> Iterator[None]:
     try:
         yield
     except UserError:
@@ -25,17 +25,18 @@ def faults_explained(folder: RunFolder, train: TrainConfig) -> Iterator[None]:
             fault += ", or lower train.save_total_limit." if len(folder.checkpoints()) > 2 else "."
         elif isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY):
             fault = (
-                f"Out of memory. Halve the batch, which leaves the steps as they are, with {_halved_batch(train)}, or "
-                "add --train.activation_checkpointing=true. During an evaluation, set train.per_device_eval_batch_size."
+                f"Out of memory. Halve the batch, which leaves the steps as they are, with "
+                f"{_halved_batch(plan.settings.train)}, or add"
+                " --train.activation_checkpointing=true. During an evaluation, set train.per_device_eval_batch_size."
             )
         else:
             raise
-        kept = [f" {checkpoint} is whole, and the run resumes from it." for checkpoint in folder.checkpoints()[-1:]]
+        kept = [f" {checkpoint} is complete, and the run resumes from it." for checkpoint in folder.checkpoints()[-1:]]
         raise UserError("".join([fault, *kept])) from error
 
 
-def _halved_batch(train: TrainConfig) -> str:
-    if isinstance(train.max_batch_tokens, int):
+def _halved_batch(train: TrainSettings) -> str:
+    if train.max_batch_tokens:
         halved = {
             "max_batch_tokens": math.ceil(train.max_batch_tokens / 2),
             "tokens_per_update": train.tokens_per_update,
@@ -47,6 +48,6 @@ def _halved_batch(train: TrainConfig) -> str:
         parts = next((parts for parts in range(2, sentences) if sentences % parts == 0), sentences)
         halved = {
             "per_device_train_batch_size": sentences // parts,
-            "gradient_accumulation_steps": int(train.gradient_accumulation_steps) * parts,
+            "gradient_accumulation_steps": train.gradient_accumulation_steps * parts,
         }
     return " ".join(f"--train.{key}={value}" for key, value in halved.items())

@@ -11,7 +11,6 @@ from transformers import TrainerState
 
 from graftmt.config import Config
 from graftmt.corpus.splits import TextPairs
-from graftmt.dataset.prepare import PreparedCorpus
 from graftmt.decoding.translator import Translator
 from graftmt.errors import UserError
 from graftmt.evaluation.scorer import Scorer
@@ -25,11 +24,10 @@ from graftmt.training.arguments import best_metric
 from graftmt.training.callbacks.checkpointing import rotate, save_state
 from graftmt.training.callbacks.divergence import refuse_diverged_model
 from graftmt.training.callbacks.progress import report_evaluation
-from graftmt.training.callbacks.stopwatch import keep_seconds
 from graftmt.training.callbacks.tracking import Tracker
-from graftmt.training.hardware.devices import Hardware
-from graftmt.training.planning.plan import scored_sets
-from graftmt.training.state.clock import Clock
+from graftmt.training.job import Job
+from graftmt.training.planning.plan import Plan, scored_sets
+from graftmt.training.results import Results
 from graftmt.training.state.folder import RunFolder
 from graftmt.training.state.ownership import REPORT, RESULTS, translations_name
 from graftmt.training.state.ranking import Ranking
@@ -42,17 +40,16 @@ SOURCE_CHECK_PAIRS = 64
 MIN_SHUFFLED_LOSS_RATIO = 1.1
 
 
-def finish_run(
-    folder: RunFolder, config: Config, corpus: PreparedCorpus, hardware: Hardware, tracker: Tracker, clock: Clock
-) -> dict[str, Any]:
+def finish_run(job: Job, plan: Plan, tracker: Tracker) -> None:
     """Works from the checkpoints alone, so a job that is killed here loses no step, and no earlier result."""
+    folder, clock, config, corpus = job.folder, job.clock, plan.settings, plan.corpus
     # CTranslate2 cannot use the memory that torch holds on to after training.
     clear_device_cache()
     last = folder.checkpoints()[-1]
     state = TrainerState.load_from_json(last / STATE)
     tracker.remember(state.log_history)
     sets = scored_sets(config, corpus)
-    device = "cpu" if hardware.device.type == "cpu" else "auto"
+    device = "cpu" if job.hardware.device.type == "cpu" else "auto"
 
     def staged(checkpoint: Path) -> Scorer | None:
         with activity("Copying the model"):
@@ -78,7 +75,7 @@ def finish_run(
 
     reads_its_source = bool(sets) and not scores["source_check"]["source_ignored"]
     refuse_diverged_model(state, number_of(best), reads_its_source=reads_its_source)
-    keep_seconds(state, clock)
+    clock.save_in(state)
     save_state(last, folder, config.train, state)
     rotate(folder, config.train, state)
     clock.lap("saving")
@@ -101,7 +98,6 @@ def finish_run(
     tracker.log_results(results)
     write_run_report(folder.path)
     folder.mark_finished()
-    return saved_results(folder)
 
 
 def _log_last_evaluation(validated: Validated, state: TrainerState, folder: RunFolder, tracker: Tracker) -> None:
@@ -117,10 +113,10 @@ def keep_samples(folder: RunFolder, tracker: Tracker, step: int, samples: list[d
     tracker.log_samples(step, samples)
 
 
-def saved_results(folder: RunFolder) -> dict[str, Any]:
+def saved_results(folder: RunFolder) -> Results:
     if not (folder.path / REPORT).exists():
         write_run_report(folder.path)
-    return {**read_json(folder.path / RESULTS), "folder": str(folder.path)}
+    return Results(folder=folder.path, **read_json(folder.path / RESULTS))
 
 
 def _score(scorer: Scorer, sets: Mapping[str, TextPairs], config: Config) -> tuple[dict[str, Any], dict[str, str]]:

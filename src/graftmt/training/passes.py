@@ -1,5 +1,6 @@
 """How much of a step fits in one forward and backward pass, and a trial of the largest."""
 
+import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +11,14 @@ from torch.distributed.tensor import DTensor
 
 from graftmt.dataset.mixture import Example
 from graftmt.errors import UserError
+from graftmt.progress import activity
 from graftmt.training.fast.chunked_loss import CHUNK_TOKENS
 from graftmt.training.hardware.devices import Hardware
+from graftmt.training.hardware.processes import Processes
+from graftmt.training.planning.plan import Plan
 from graftmt.training.trainer import GraftTrainer
+
+logger = logging.getLogger(__name__)
 
 # The rest is for the allocator's gaps, CUDA's own context and evaluation.
 USABLE_SHARE = 0.8
@@ -33,20 +39,31 @@ class PassMemory(NamedTuple):
         return self.fixed + self.per_token * tokens
 
 
-def passes_needed(trainer: GraftTrainer, hardware: Hardware) -> int:
-    """For one device's part of a step of tokens."""
-    assert hardware.memory_gb and trainer.batches.size.tokens
-    memory, card = pass_memory(trainer, hardware), hardware.memory_gb * 2**30
+def fit_in_memory(trainer: GraftTrainer, plan: Plan, processes: Processes) -> None:
+    """On a GPU, divides each step of tokens into as many passes as the card needs, unless the user has."""
+    hardware, tokens = plan.hardware, plan.batches.size.tokens
+    with activity("Trying the largest batch"):
+        if hardware.memory_gb and tokens and plan.is_divisible:
+            memory = pass_memory(trainer, hardware)
+            (passes,) = processes.largest(_passes_needed(memory, hardware.memory_gb, tokens, hardware.processes))
+            if passes > 1:
+                logger.info("Each step takes %d passes, to fit in %.0f GB.", passes, hardware.memory_gb)
+            trainer.args.gradient_accumulation_steps = passes
+            plan.divide(tokens, passes)
+        _try_largest_pass(trainer, hardware)
+
+
+def _passes_needed(memory: PassMemory, gigabytes: float, step_tokens: int, processes: int) -> int:
+    card = gigabytes * 2**30
     if memory.fixed > card:
         raise UserError(
             f"Training this model takes {memory.fixed / 2**30:.1f} GB before its first sentence, and the GPU has "
-            f"{hardware.memory_gb:.1f}. Train less of it (model.freeze_embeddings, model.frozen_encoder_layers, "
+            f"{gigabytes:.1f}. Train less of it (model.freeze_embeddings, model.frozen_encoder_layers, "
             "model.frozen_decoder_layers), set train.optim=adafactor, or shard it with configs/accelerate/fsdp.yaml."
         )
     # A model that all but fills the card gets a quarter of what is left, and the trial decides.
     spare = max(USABLE_SHARE * card - memory.fixed, (card - memory.fixed) / 4, 1)
-    passes = math.ceil(trainer.batches.size.tokens / hardware.processes * memory.per_token / spare)
-    return min(passes, trainer.batches.size.tokens // MIN_PASS_TOKENS + 1)
+    return min(math.ceil(step_tokens / processes * memory.per_token / spare), step_tokens // MIN_PASS_TOKENS + 1)
 
 
 def pass_memory(trainer: GraftTrainer, hardware: Hardware) -> PassMemory:
@@ -72,7 +89,7 @@ def pass_memory(trainer: GraftTrainer, hardware: Hardware) -> PassMemory:
     return PassMemory(fixed, max(two - one, 1) / sum(map(len, longest.values())))
 
 
-def try_largest_pass(trainer: GraftTrainer, hardware: Hardware) -> None:
+def _try_largest_pass(trainer: GraftTrainer, hardware: Hardware) -> None:
     """A run that cannot fit fails here, and not hours later when its longest sentences come up."""
     batches = trainer.batches
     examples = batches.heaviest_step()

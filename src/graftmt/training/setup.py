@@ -9,7 +9,6 @@ import torch
 from accelerate.utils import broadcast
 from transformers import EncoderDecoderModel, PreTrainedModel
 
-from graftmt.dataset.prepare import PreparedCorpus
 from graftmt.decoding.settings import apply_generation_settings
 from graftmt.model.assembly import Assembled, build_model
 from graftmt.model.bridge.fit import fit_bridge, prepare_bridge
@@ -18,10 +17,8 @@ from graftmt.model.dropout import set_dropout
 from graftmt.model.freezing import freeze, keep_layers
 from graftmt.model.inference import eval_mode
 from graftmt.progress import activity
-from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.arguments import training_arguments
 from graftmt.training.fast.patches import sped_up
-from graftmt.training.hardware.devices import Hardware
 from graftmt.training.hardware.sharding import shard
 from graftmt.training.planning.plan import Plan
 from graftmt.training.state.clock import Clock
@@ -33,17 +30,9 @@ OPENING_TOKENS = 200
 
 
 @contextmanager
-def trainer_for(
-    plan: Plan,
-    corpus: PreparedCorpus,
-    tokenizers: Tokenizers,
-    hardware: Hardware,
-    clock: Clock,
-    *,
-    resume_from: Path | None = None,
-) -> Iterator[GraftTrainer]:
+def trainer_for(plan: Plan, clock: Clock, resume_from: Path | None = None) -> Iterator[GraftTrainer]:
     """The model has its speed tricks until the block ends."""
-    settings = plan.config
+    settings, corpus, tokenizers, hardware = plan.settings, plan.corpus, plan.tokenizers, plan.hardware
     args = training_arguments(settings.train, hardware)
     assembled = build_model(settings, tokenizers)
     model = assembled.model
@@ -59,7 +48,7 @@ def trainer_for(
     with sped_up(
         model,
         source_ids=None if hardware.sharded else _source_ids(plan, model, new_parameters),
-        target_ids=_target_ids(plan, assembled, tokenizers) if settings.train.restricted_softmax else None,
+        target_ids=_target_ids(plan, assembled) if settings.train.restricted_softmax else None,
         quick_dropout=settings.model.dropout is not None,
         # DDP and compiling cannot mix dense and sparse gradients.
         sparse_gradients=on_cpu and hardware.processes == 1 and not args.torch_compile,
@@ -74,7 +63,7 @@ def trainer_for(
         if is_fitted and not resume_from:
             clock.lap("model")
             with activity("Fitting the bridge"):
-                _fit_once(model, fitted, plan, corpus, tokenizers, hardware)
+                _fit_once(model, fitted, plan)
             clock.lap("fit")
         trainer = GraftTrainer(
             model,
@@ -90,19 +79,13 @@ def trainer_for(
         yield trainer
 
 
-def _fit_once(
-    model: PreTrainedModel,
-    fitted: set[str],
-    plan: Plan,
-    corpus: PreparedCorpus,
-    tokenizers: Tokenizers,
-    hardware: Hardware,
-) -> None:
+def _fit_once(model: PreTrainedModel, fitted: set[str], plan: Plan) -> None:
     """The main process fits the bridge, and sends it to the others."""
+    hardware = plan.hardware
     if hardware.rank == 0:
         run_tokens = plan.steps * plan.batches.mean_tokens_per_update
-        seed = plan.config.train.seed
-        fit_bridge(model.to(hardware.device), tokenizers, corpus.train, run_tokens, seed, hardware.dtype)
+        seed = plan.settings.train.seed
+        fit_bridge(model.to(hardware.device), plan.tokenizers, plan.corpus.train, run_tokens, seed, hardware.dtype)
     if hardware.processes > 1:
         for name in sorted(fitted):
             weights = model.get_parameter(name).data
@@ -112,7 +95,7 @@ def _fit_once(
 def _source_ids(plan: Plan, model: PreTrainedModel, new_parameters: set[str]) -> torch.Tensor | None:
     """The corpus's tokens, if no other row of the source table can get a gradient."""
     # A pretrained seq2seq model shares its table with its output layer.
-    if plan.config.model.freeze_embeddings or not isinstance(model, EncoderDecoderModel):
+    if plan.settings.model.freeze_embeddings or not isinstance(model, EncoderDecoderModel):
         return None
     # A table that was never pretrained has its own learning rate, which goes by its name.
     if model.encoder.get_input_embeddings().weight in set(map(model.get_parameter, new_parameters)):
@@ -120,11 +103,11 @@ def _source_ids(plan: Plan, model: PreTrainedModel, new_parameters: set[str]) ->
     return torch.from_numpy(plan.batches.mixture.vocabulary("input_ids")).long()
 
 
-def _target_ids(plan: Plan, assembled: Assembled, tokenizers: Tokenizers) -> torch.Tensor:
+def _target_ids(plan: Plan, assembled: Assembled) -> torch.Tensor:
     """The corpus's tokens, and others that must not be likely unchecked: the first 256 hold the single bytes."""
     model = assembled.model
     first = np.arange(min(BYTE_TOKENS, model.get_output_embeddings().out_features))
-    openings = _openings(model.decoder, tokenizers.start_id) if assembled.needs_bridge else first
+    openings = _openings(model.decoder, plan.tokenizers.start_id) if assembled.needs_bridge else first
     return torch.from_numpy(np.union1d(plan.batches.mixture.vocabulary("labels"), np.union1d(first, openings)))
 
 

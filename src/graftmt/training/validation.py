@@ -7,7 +7,7 @@ import numpy as np
 from accelerate.utils import gather_object
 from transformers import PreTrainedModel
 
-from graftmt.config import Config
+from graftmt.config.resolved import RunSettings
 from graftmt.corpus.splits import TextPairs
 from graftmt.decoding.translator import Translator
 from graftmt.evaluation.metric import compute_scores
@@ -36,8 +36,7 @@ def samples_to_show(pairs: TextPairs, translations: Sequence[str]) -> list[dict[
 
 
 class Validator:
-    def __init__(self, sets: Mapping[str, TextPairs], tokenizers: Tokenizers, config: Config) -> None:
-        assert isinstance(config.train.eval_samples, int)
+    def __init__(self, sets: Mapping[str, TextPairs], tokenizers: Tokenizers, config: RunSettings) -> None:
         self._sets = {name: sample_of(pairs, config.train.eval_samples) for name, pairs in sets.items()}
         self._tokenizers = tokenizers
         self._config = config

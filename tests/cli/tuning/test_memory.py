@@ -6,14 +6,14 @@ import pytest
 
 STEPS = """
 import resource
-from graftmt.cli.tuning.memory import freed_memory_kept
+from graftmt.cli.tuning.memory import memory_tuned
 
 def step():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
     gradients = [b"x" * 2**20 for _ in range(200)]
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
-with freed_memory_kept():
+with memory_tuned():
     inside = step(), step()
 print(*inside, step())
 """

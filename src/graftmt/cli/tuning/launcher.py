@@ -1,12 +1,17 @@
-"""What differs under `accelerate launch`. The thread count must be settled before torch is imported."""
+"""What differs under `accelerate launch` and `wandb agent`. Threads must be settled before torch is imported."""
 
+import atexit
 import os
+import signal
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import psutil
 
 from graftmt.cores import usable_cores
+from graftmt.errors import Interrupted
 
 # A shell may become the command after other work, and its process keeps its age.
 MAX_START_SECONDS = 15
@@ -27,6 +32,19 @@ def command_start() -> float:
     """The `time.time` at which the user's command began. The launcher takes seconds to start this process."""
     created = (_launcher() or {}).get("create_time") or psutil.Process().create_time()
     return max(created, time.time() - MAX_START_SECONDS)
+
+
+@contextmanager
+def ending_by_signal_under_agent() -> Iterator[None]:
+    """`wandb agent` counts an exit status as a failure and quits after five, so early termination would end a sweep."""
+    try:
+        yield
+    except (Interrupted, KeyboardInterrupt) as stop:
+        if "WANDB_SWEEP_ID" in os.environ:
+            number = stop.exit_status - 128 if isinstance(stop, Interrupted) else signal.SIGINT
+            signal.signal(number, signal.SIG_DFL)
+            atexit.register(signal.raise_signal, number)
+        raise
 
 
 def _launcher() -> dict[str, Any] | None:

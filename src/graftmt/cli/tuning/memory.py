@@ -1,7 +1,6 @@
 """Fewer page faults on Linux, which take a fifth of a CPU training step: each page is zeroed on its first use."""
 
 import ctypes
-import gc
 import os
 import platform
 from collections.abc import Iterator
@@ -17,15 +16,12 @@ _NEVER = -1
 _LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def ask_for_huge_pages() -> None:
-    """For large tensors, such as an embedding table's gradient. Torch reads this on first use."""
+@contextmanager
+def memory_tuned() -> Iterator[None]:
+    """glibc would hand each step's large tensors back to the system, only to ask for as much in the next step."""
+    # For large tensors, such as an embedding table's gradient. Torch reads this on first use.
     if Path("/sys/kernel/mm/transparent_hugepage").exists():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-
-
-@contextmanager
-def freed_memory_kept() -> Iterator[None]:
-    """glibc would hand each step's large tensors back to the system, only to ask for as much in the next step."""
     if not _LIBC:
         yield
         return
@@ -38,11 +34,4 @@ def freed_memory_kept() -> Iterator[None]:
         _LIBC.mallopt(_M_MMAP_MAX, _USUAL_MMAP_MAX)
         _LIBC.mallopt(_M_MMAP_THRESHOLD, _LARGEST_BLOCK)
         _LIBC.mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_BLOCK)
-        release_freed_memory()
-
-
-def release_freed_memory() -> None:
-    # The Trainer's parts refer to each other.
-    gc.collect()
-    if _LIBC:
         _LIBC.malloc_trim(0)

@@ -15,8 +15,7 @@ from graftmt.model.checkpoints import mark_whole
 from graftmt.store.files import write_json
 from graftmt.store.runs import STATE
 from graftmt.training.callbacks.signals import Signals
-from graftmt.training.hardware.processes import Processes
-from graftmt.training.state.clock import Clock
+from graftmt.training.job import Job
 from graftmt.training.state.folder import RunFolder
 from graftmt.training.state.ranking import Ranking
 
@@ -30,11 +29,9 @@ MIN_SAVE_SECONDS, MAX_SAVE_SECONDS = 180, 1800
 class Checkpointing(TrainerCallback):
     """Adds to the Trainer's own schedule. It must be the last callback, to see what the others have asked for."""
 
-    def __init__(
-        self, train: TrainConfig, folder: RunFolder, processes: Processes, signals: Signals, clock: Clock
-    ) -> None:
-        self._train, self._folder, self._processes, self._signals = train, folder, processes, signals
-        self._clock, self._saved_at, self._save_seconds = clock, time.monotonic(), 0.0
+    def __init__(self, job: Job, train: TrainConfig, signals: Signals) -> None:
+        self._train, self._folder, self._processes, self._signals = train, job.folder, job.processes, signals
+        self._clock, self._saved_at, self._save_seconds = job.clock, time.monotonic(), 0.0
 
     def on_train_begin(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         # A resumed state holds the intervals that the run had before.

@@ -51,7 +51,7 @@ class DivergenceCheck(TrainerCallback):
         advice = f"{_LOWER_THE_RATES}{_START_AGAIN if checkpoints else ''}."
         if good := [path for path in checkpoints if not _rise(state, _logs_at(state, number_of(path)), LASTING_RISES)]:
             advice += (
-                f" {good[-1]} is whole. To go on from it, choose another train.output_dir and add "
+                f" {good[-1]} is sound. To go on from it, choose another train.output_dir and add "
                 f"--model.checkpoint={shlex.quote(str(good[-1]))}"
             )
         return "fp16 can overflow, so first try again with --train.fp16=false. " * args.fp16 + advice

@@ -2,15 +2,13 @@
 
 import logging
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
-from graftmt.training.hardware.processes import Processes
+from graftmt.training.job import Job
 from graftmt.training.planning.plan import Plan
-from graftmt.training.state.clock import Clock
 from graftmt.training.state.schedule import Schedule
 
 logger = logging.getLogger(__name__)
@@ -25,13 +23,9 @@ _CHECKS = 50
 class Pacer(TrainerCallback):
     """Measures the run's speed, and revises the schedule whenever the command would end too early or too late."""
 
-    def __init__(
-        self, plan: Plan, schedule: Schedule, clock: Clock, processes: Processes, record: Callable[[], None]
-    ) -> None:
-        """`record` stores the schedule. It is called before any step follows a revision."""
-        assert plan.config.train.minutes
-        self._plan, self._schedule, self._clock, self._processes = plan, schedule, clock, processes
-        self._record, self._budget = record, 60 * plan.config.train.minutes
+    def __init__(self, job: Job, plan: Plan, schedule: Schedule) -> None:
+        self._plan, self._schedule, self._clock, self._processes = plan, schedule, job.clock, job.processes
+        self._folder, self._budget = job.folder, 60 * (plan.settings.train.minutes or 0)
         # A resumed run follows what was recorded, so that it takes the very steps of an unbroken one.
         self._is_fixed = self._is_measured
         self._training_seconds: dict[int, float] = {}
@@ -53,7 +47,7 @@ class Pacer(TrainerCallback):
         if not (self._is_fixed or control.should_training_stop) and step >= self._next_check:
             if steps := self._processes.from_main(partial(self._revised_steps, args, state)):
                 self._schedule.revisions.append([step, steps])
-                self._processes.from_main(self._record)
+                self._processes.from_main(partial(self._folder.update_record, schedule=self._schedule.revisions))
             self._next_check = step + min(step - self._first_step, math.ceil(self._schedule.steps / _CHECKS))
         state.max_steps = self._schedule.steps_at(step)
         # The Trainer would turn a share of the run into a number of steps, which each revision outdates.

@@ -7,17 +7,6 @@ from transformers import TrainerCallback, TrainerState
 from graftmt.dataset.batching import Batches
 from graftmt.training.state.clock import Clock
 
-_SAVED_AS = "graftmt_seconds"
-
-
-def seconds_until(state: TrainerState) -> dict[str, float]:
-    """The parts of the clock when a checkpoint was saved. One in format 1 knows only its training time."""
-    return state.stateful_callbacks.get(_SAVED_AS) or {"training": state.log_history[-1]["seconds"]}
-
-
-def keep_seconds(state: TrainerState, clock: Clock) -> None:
-    state.stateful_callbacks[_SAVED_AS] = dict(clock.parts)
-
 
 class Stopwatch(TrainerCallback):
     """Laps the clock as the Trainer goes. A resumed run counts its pairs on from its log."""
@@ -40,7 +29,7 @@ class Stopwatch(TrainerCallback):
         self.tokens += tokens
 
     def on_log(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
-        keep_seconds(state, self.clock)
+        self.clock.save_in(state)
 
     def readings(self, *, with_rates: bool) -> dict[str, float]:
         """Totals so far, and rates since they were last read."""

@@ -57,8 +57,6 @@ def detect_hardware(train: TrainConfig) -> Hardware:
         card = torch.cuda.get_device_properties(device)
         name, memory_gb = card.name, card.total_memory / 2**30
         fastest = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-        # cuDNN's attention is planned anew for each shape of batch, and hardly two of ours are alike.
-        torch.backends.cuda.enable_cudnn_sdp(False)
         if state.num_processes == 1 and (count := torch.cuda.device_count()) > 1:
             logger.warning("Training on 1 of %d GPUs. `accelerate launch` uses them all.", count)
     elif device.type == "cpu":

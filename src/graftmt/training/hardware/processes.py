@@ -6,7 +6,6 @@ from datetime import timedelta
 from typing import Any, Self, TypeVar
 
 import torch
-from accelerate import PartialState
 from torch import distributed
 
 from graftmt.errors import UserError
@@ -31,7 +30,7 @@ class Processes:
     def __exit__(self, error_type: type[BaseException] | None, *_: Any) -> None:
         # After a fault, NCCL would wait at exit for work that the other processes will never join.
         if self._group and not error_type:
-            atexit.register(PartialState().destroy_process_group)
+            atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
 
     def from_main(self, work: Callable[[], T]) -> T:
         """The main process alone does `work`. Every process gets its result, or its refusal."""

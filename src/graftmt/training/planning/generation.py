@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from datasets import Dataset
 
-from graftmt.config import Config
+from graftmt.config.resolved import RunSettings
 from graftmt.decoding.length_cap import fitting_ratio
 
 BANNED_RUN_LENGTHS = range(4, 17)
@@ -13,13 +13,13 @@ MAX_SHARE_BANNED = 0.015
 SAMPLED_TARGETS = 2000
 
 
-def with_length_cap(config: Config, pairs: Dataset) -> Config:
+def with_length_cap(settings: RunSettings, pairs: Dataset) -> RunSettings:
     table = pairs.with_format("arrow")[:]
     ratio = fitting_ratio(table["source_length"].to_numpy(), table["target_length"].to_numpy())
-    return config.with_settings("generate", {"max_length_ratio": ratio} | config.generate.model_dump())
+    return settings.with_settings("generate", {"max_length_ratio": ratio} | settings.generate.model_dump())
 
 
-def with_ban_on_loops(config: Config, pairs: Dataset, run_length: float) -> Config:
+def with_ban_on_loops(settings: RunSettings, pairs: Dataset, run_length: float) -> RunSettings:
     """For a graft that has seen few pairs, which can fall into a loop. The user's own keys stand.
 
     `run_length` is from 0 to 1. A better model loops less, and more of what it repeats is right.
@@ -28,7 +28,7 @@ def with_ban_on_loops(config: Config, pairs: Dataset, run_length: float) -> Conf
     length = unrepeated_length(targets, MAX_SHARE_BANNED * (1 - run_length) ** 4)
     # CTranslate2 bans tokens only with renormalisation.
     ban = {"no_repeat_ngram_size": length, "renormalize_logits": True} if length else {}
-    return config.with_settings("generate", ban | config.generate.model_dump())
+    return settings.with_settings("generate", ban | settings.generate.model_dump())
 
 
 def unrepeated_length(targets: Sequence[list[int]], share: float) -> int | None:

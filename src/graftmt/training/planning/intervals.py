@@ -4,25 +4,25 @@ import math
 
 import numpy as np
 
-from graftmt.config import Config
+from graftmt.config.resolved import RunSettings
 from graftmt.errors import UserError
 
 EVALUATION_SHARE = 0.07
 MAX_EVALUATIONS = 20
 
 
-def with_intervals(config: Config, steps: int, evaluation_steps: float) -> Config:
+def with_intervals(settings: RunSettings, steps: int, evaluation_steps: float) -> RunSettings:
     """An evaluation costs as much as `evaluation_steps` steps, and 0 means that there is no validation set.
 
     The cost is estimated and not timed, so that a seed always gives the same evaluations and the same best model.
     """
-    given = config.train.trainer_keys
+    given = settings.train.trainer_keys
     if not evaluation_steps and given.get("eval_strategy") in ("steps", "epoch"):
         raise UserError("train.eval_strategy needs a validation set. Remove it, or raise data.validation_pairs.")
     # The one at the last step is free, being a part of the final scores.
     evaluations = min(1 + int(EVALUATION_SHARE * steps / evaluation_steps), MAX_EVALUATIONS) if evaluation_steps else 1
     # A share of the run follows a length that is revised. The Trainer would read a share of 1 as every step.
-    own = min(math.ceil(1e6 / evaluations), 999_999) / 1e6 if config.train.minutes else math.ceil(steps / evaluations)
+    own = min(math.ceil(1e6 / evaluations), 999_999) / 1e6 if settings.train.minutes else math.ceil(steps / evaluations)
     interval = given.get("eval_steps") or own
     intervals = {
         "logging_steps": int(np.clip(steps // 50, 1, 100)),
@@ -32,4 +32,4 @@ def with_intervals(config: Config, steps: int, evaluation_steps: float) -> Confi
         "save_steps": interval,
         "save_total_limit": 2,
     }
-    return config.with_settings("train", intervals | given)
+    return settings.with_settings("train", intervals | given)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from graftmt.config import TrainConfig
+from graftmt.config.resolved import TrainSettings
 from graftmt.dataset.batching import UpdateSize
 from graftmt.errors import UserError
 from graftmt.training.hardware.devices import Hardware
@@ -72,8 +73,7 @@ def in_passes(tokens: int, accumulation: int, processes: int) -> dict[str, Any]:
     }
 
 
-def update_size(train: TrainConfig, processes: int) -> UpdateSize:
-    assert isinstance(train.gradient_accumulation_steps, int) and train.tokens_per_update != "auto"
+def update_size(train: TrainSettings, processes: int) -> UpdateSize:
     if train.per_device_train_batch_size:
         return UpdateSize(sentences=train.per_device_train_batch_size * train.gradient_accumulation_steps * processes)
     return UpdateSize(tokens=train.tokens_per_update)

@@ -3,7 +3,10 @@
 import time
 from collections.abc import Mapping
 
+from transformers import TrainerState
+
 PARTS = ("start_up", "data", "model", "fit", "training", "evaluation", "saving", "scoring")
+_SAVED_AS = "graftmt_seconds"
 
 
 class Clock:
@@ -24,6 +27,9 @@ class Clock:
         for part, seconds in earlier.items():
             self.parts[part] += seconds
 
+    def save_in(self, state: TrainerState) -> None:
+        state.stateful_callbacks[_SAVED_AS] = dict(self.parts)
+
     @property
     def total(self) -> float:
         return sum(self.parts.values()) + time.perf_counter() - self._mark
@@ -31,3 +37,8 @@ class Clock:
     @property
     def train_seconds(self) -> float:
         return self.parts["fit"] + self.parts["training"]
+
+
+def seconds_until(state: TrainerState) -> dict[str, float]:
+    """The parts of the clock when a checkpoint was saved. One in format 1 knows only its training time."""
+    return state.stateful_callbacks.get(_SAVED_AS) or {"training": state.log_history[-1]["seconds"]}

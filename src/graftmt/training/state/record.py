@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from graftmt.config import Config
-from graftmt.dataset.prepare import PreparedCorpus
 from graftmt.errors import UserError
 from graftmt.store.files import read_json
 from graftmt.store.hub import RUN_RECORD, cached_revision
-from graftmt.training.hardware.devices import Hardware
+from graftmt.tracking.wandb_runs import new_run_id
 from graftmt.training.inputs import model_names
 from graftmt.training.planning.plan import Plan
 
@@ -129,33 +128,33 @@ def read_record(run: Path) -> Record | None:
         raise UserError(f"{path} was not written by this version of graftmt. Move it, or {ELSEWHERE}.") from None
 
 
-def describe_run(
-    run_id: str, asked: Config, plan: Plan, corpus: PreparedCorpus, hardware: Hardware, *, overwrite: bool
-) -> Record:
-    given, settings, size = _dotted(asked), _dotted(plan.config), plan.batches.size
+def describe_run(asked: Config, plan: Plan, *, overwrite: bool) -> Record:
+    given, settings, size = _dotted(asked), _dotted(plan.settings), plan.batches.size
     return Record(
-        run_id=run_id,
+        run_id=new_run_id(),
         settings=settings,
         chosen={
             key: given.get(key)
             for key, value in settings.items()
             if given.get(key) in ("auto", None) and given.get(key) != value and key not in (*_DIVISION, *_INTERVALS)
         },
-        data={
-            "pairs": corpus.fingerprint,
-            "mixture": plan.batches.mixture.fingerprint,
-            "weights": corpus.weights,
-            "sizes": {"train": len(corpus.train)} | {name: len(pairs) for name, pairs in corpus.held_out.items()},
-        },
-        sets=list(corpus.held_out),
+        data=describe_data(plan),
+        sets=list(plan.corpus.held_out),
         step_size=f"{size.tokens:,} tokens" if size.tokens else f"{size.sentences:,} sentences",
-        sharded=hardware.sharded,
+        sharded=plan.hardware.sharded,
         speed=plan.speed,
-        schedule=[[0, plan.steps]] if plan.config.train.minutes else [],
+        schedule=[[0, plan.steps]] if plan.settings.train.minutes else [],
         revisions={name: commit for name in model_names(asked).values() if (commit := cached_revision(name))},
         stage="training",
         is_overwriting=overwrite,
     )
+
+
+def describe_data(plan: Plan) -> dict[str, Any]:
+    corpus = plan.corpus
+    sizes = {name: len(pairs) for name, pairs in {"train": corpus.train, **corpus.held_out}.items()}
+    mixture = plan.batches.mixture.fingerprint
+    return {"pairs": corpus.fingerprint, "mixture": mixture, "weights": corpus.weights, "sizes": sizes}
 
 
 def _dotted(config: Config) -> dict[str, Any]:

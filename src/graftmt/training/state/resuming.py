@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,13 +10,12 @@ from transformers import TrainerState
 
 from graftmt.config import Config
 from graftmt.config.loading import to_yaml
-from graftmt.dataset.prepare import PreparedCorpus
 from graftmt.errors import UserError
 from graftmt.store.files import read_json, write_text
 from graftmt.store.model_files import first_damage, model_damage, resuming_damage
 from graftmt.store.runs import FINAL, STATE, number_of
-from graftmt.training.callbacks.stopwatch import seconds_until
 from graftmt.training.planning.plan import Plan
+from graftmt.training.state.clock import seconds_until
 from graftmt.training.state.folder import RunFolder
 from graftmt.training.state.ownership import RESULTS, SAMPLES, SETTINGS, has_outcome, own_files
 from graftmt.training.state.protection import protect_files, refuse_model_folder
@@ -41,11 +39,7 @@ class Start:
     """The checkpoints that are passed over, with the reasons."""
 
 
-def is_requeued() -> bool:
-    return any(int(os.environ.get(f"{name}_RESTART_COUNT", 0)) for name in ("SLURM", "TORCHELASTIC"))
-
-
-def run_to_resume(folder: RunFolder, overwrite: bool) -> Record | None:
+def lock_and_read(folder: RunFolder, overwrite: bool) -> Record | None:
     """Locks the folder. With `overwrite`, only an unfinished run that was itself started with it may be resumed."""
     refuse_model_folder(folder.path)
     folder.lock()
@@ -56,7 +50,7 @@ def run_to_resume(folder: RunFolder, overwrite: bool) -> Record | None:
 def find_start(folder: RunFolder, earlier: Record | None, now: Record, plan: Plan, overwrite: bool) -> Start:
     """Refuses whatever would lose work or mix two runs. Changes nothing."""
     if not earlier:
-        return _fresh_start(folder, now, plan.config)
+        return _fresh_start(folder, now, plan.settings)
     if changes := now.changes_since(earlier, length_too=overwrite):
         listed = "".join(f"\n  {change}" for change in changes)
         raise UserError(
@@ -68,11 +62,11 @@ def find_start(folder: RunFolder, earlier: Record | None, now: Record, plan: Pla
         outcome_damage = first_damage([folder.path / RESULTS, folder.path / STATE]) or model_damage(folder.path / FINAL)
         if not outcome_damage and _stays_finished(folder, earlier, now, plan):
             return Start(earlier, has_steps_left=False, is_finished=True)
-    protect_files(folder, plan.config, now, earlier, is_resumed=True)
+    protect_files(folder, plan.settings, now, earlier, is_resumed=True)
     return _resumed_start(folder, earlier, now, plan, outcome_damage)
 
 
-def open_run(folder: RunFolder, start: Start, config: Config, corpus: PreparedCorpus, *, fp16: bool) -> None:
+def open_run(folder: RunFolder, start: Start, plan: Plan, *, fp16: bool) -> None:
     """Clears away what came after `start`, and writes what describes the run. An earlier result stays."""
     for checkpoint, damage in start.damaged.items():
         logger.warning("%s, so %s was moved to %s.", damage, checkpoint.name, folder.set_checkpoint_aside(checkpoint))
@@ -87,9 +81,9 @@ def open_run(folder: RunFolder, start: Start, config: Config, corpus: PreparedCo
         folder.delete(own_files(folder.path, replaced))
     folder.open(start.record)
     folder.tidy()
-    write_text(folder.path / SETTINGS, to_yaml(config.model_dump(mode="json")))
+    write_text(folder.path / SETTINGS, to_yaml(plan.settings.model_dump(mode="json")))
     if not start.checkpoint:
-        corpus.save_to_run(folder.path)
+        plan.corpus.save_to_run(folder.path)
 
 
 def _holds_work(folder: RunFolder, record: Record) -> bool:
@@ -108,7 +102,7 @@ def _fresh_start(folder: RunFolder, now: Record, config: Config) -> Start:
 
 
 def _stays_finished(folder: RunFolder, earlier: Record, now: Record, plan: Plan) -> bool:
-    train, state = plan.config.train, TrainerState.load_from_json(folder.path / STATE)
+    train, state = plan.settings.train, TrainerState.load_from_json(folder.path / STATE)
     _, steps = _continued(earlier, now, plan, state)
     if _has_steps_left(plan, state, steps) and not now.has_length_of(earlier):
         return False
@@ -137,7 +131,7 @@ def _resumed_start(folder: RunFolder, earlier: Record, now: Record, plan: Plan, 
 
     if not model_damage(folder.path / FINAL):
         # Going on replaces final/, which must not be the last copy of the best model.
-        usable, ranking = [path for path in sound if path not in damaged], Ranking(plan.config.train, state)
+        usable, ranking = [path for path in sound if path not in damaged], Ranking(plan.settings.train, state)
         published = None if first_damage([folder.path / RESULTS]) else read_json(folder.path / RESULTS)["best_step"]
         source = folder.path / f"checkpoint-{published or state.best_global_step or state.global_step}"
         if ranking.best_of([*usable, source]) not in usable:
@@ -158,14 +152,14 @@ def _continued(earlier: Record, now: Record, plan: Plan, state: TrainerState) ->
         saved_step=state.global_step,
         is_overwriting=earlier.is_overwriting or now.is_overwriting,
     )
-    if not (minutes := plan.config.train.minutes):
+    if not (minutes := plan.settings.train.minutes):
         return record, plan.steps
     schedule = earlier.schedule if minutes == earlier.settings.get("train.minutes") else _schedule_for(minutes, state)
     return replace(record, schedule=schedule), Schedule(schedule).steps
 
 
 def _has_steps_left(plan: Plan, state: TrainerState, steps: int) -> bool:
-    return state.global_step < steps and not Ranking(plan.config.train, state).out_of_patience
+    return state.global_step < steps and not Ranking(plan.settings.train, state).out_of_patience
 
 
 def _schedule_for(minutes: float, state: TrainerState) -> list[list[int]]:

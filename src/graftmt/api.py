@@ -1,0 +1,50 @@
+"""`graftmt.train` and `graftmt.evaluate`, which the commands of the same names call too."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from graftmt.config import Config, load_config
+from graftmt.config.loading import ConfigSource, Overrides, merge, read_layers
+from graftmt.corpus.memory import with_tables_saved
+from graftmt.corpus.reader import check_corpora
+from graftmt.isolation import isolated
+from graftmt.progress import activity
+from graftmt.training.results import Results
+
+if TYPE_CHECKING:
+    from transformers import TrainerCallback
+
+
+@isolated()
+def train(
+    config: ConfigSource = None,
+    overrides: Overrides | None = None,
+    *,
+    overwrite: bool = False,
+    callbacks: Sequence["TrainerCallback"] = (),
+    started: float | None = None,
+) -> Results:
+    """Starts, resumes or extends the run in `train.output_dir`, as `graftmt train` does.
+
+    `config` is a YAML file, a recipe's name or a mapping, and `overrides` maps keys such as "data.train" to values.
+    A corpus may also be a DataFrame, a `datasets.Dataset` or a list of pairs. `overwrite` replaces an earlier run.
+    `started` is the `time.time` from which `train.minutes` counts, if that was before this call.
+    """
+    settings = _load_with_tables_saved(config, overrides or ())
+    # Before the slow imports, so that a mistyped path is refused at once.
+    check_corpora(settings.data)
+    with activity("Working", bar=not settings.train.trainer_keys.get("disable_tqdm")):
+        from graftmt.training.run import run
+
+        return run(settings, overwrite, callbacks, started)
+
+
+def _load_with_tables_saved(config: ConfigSource, overrides: Overrides) -> Config:
+    """Before the layers are merged, since a `DatasetDict` would be taken for a group of settings."""
+    layers = read_layers(config, overrides)
+    data = merge(*layers).get("data")
+    cache_dir = data.get("cache_dir") if isinstance(data, dict) else None
+    for layer, given in zip(layers, (config, overrides), strict=True):
+        if isinstance(given, Mapping) and "data" in layer:
+            layer["data"] = with_tables_saved(layer["data"], cache_dir)
+    return load_config(*layers)

@@ -6,8 +6,8 @@ import torch
 from transformers import AutoTokenizer, EncoderDecoderModel
 
 from graftmt.errors import UserError
-from graftmt.model.checkpoints import load_model, mark_whole
-from graftmt.store.runs import find_checkpoint, run_folder_of, whole_checkpoints
+from graftmt.model.checkpoints import load_model, mark_complete
+from graftmt.store.runs import complete_checkpoints, find_checkpoint, run_folder_of
 from graftmt.tokenization.pair import Tokenizers
 from tests.support.fixtures import toy_config
 
@@ -17,7 +17,7 @@ def write_checkpoint(run, name, best=None, whole=True):
     (run / name / "config.json").write_text("{}")
     (run / name / "trainer_state.json").write_text(json.dumps({"best_model_checkpoint": best and f"/moved/{best}"}))
     if whole:
-        mark_whole(run / name)
+        mark_complete(run / name)
     return run / name
 
 
@@ -30,7 +30,7 @@ def test_a_run_means_its_best_whole_model(tmp_path):
         write_checkpoint(tmp_path, "checkpoint-90"),
         write_checkpoint(tmp_path, "checkpoint-100", "checkpoint-90"),
     )
-    assert whole_checkpoints(tmp_path) == [best, newest]
+    assert complete_checkpoints(tmp_path) == [best, newest]
     assert (find_checkpoint(tmp_path), find_checkpoint(newest)) == (best, newest)
     final = write_checkpoint(tmp_path, "final")
     assert find_checkpoint(str(tmp_path)) == final

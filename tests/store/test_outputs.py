@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from graftmt.errors import UserError
-from graftmt.store.files import whole_file
+from graftmt.store.files import atomic_file
 from graftmt.store.outputs import LISTING, output_file, output_folder
 from tests.support.faults import run_with_fault, write_folder
 
@@ -91,7 +91,7 @@ def test_a_file_that_appears_during_the_work_is_not_replaced(tmp_path):
 
 def test_unfinished_work_is_not_replaced_by_a_job_with_the_same_process_id(tmp_path):
     for text in ("first", "second"):
-        with pytest.raises(KeyboardInterrupt), whole_file(tmp_path / "out", keep_unfinished=True) as new:
+        with pytest.raises(KeyboardInterrupt), atomic_file(tmp_path / "out", keep_unfinished=True) as new:
             new.write_text(text)
             raise KeyboardInterrupt
     assert sorted(visible(tmp_path).values()) == ["first", "second"]

@@ -8,7 +8,7 @@ from transformers import AutoModelForSeq2SeqLM
 
 from graftmt import Translator
 from graftmt.cli.main import main
-from graftmt.model.checkpoints import mark_whole
+from graftmt.model.checkpoints import mark_complete
 from graftmt.store.outputs import LISTING
 
 
@@ -24,7 +24,7 @@ def run(toy_checkpoint, tmp_path):
                 weights[name] = weights[name] + 1e-3 * torch.randn(weights[name].shape, generator=generator)
         save_file(weights, folder / "model.safetensors", {"format": "pt"})
         (folder / "optimizer.pt").touch()
-        mark_whole(folder)
+        mark_complete(folder)
     return tmp_path / "run"
 
 

@@ -17,7 +17,7 @@ from graftmt import Translator
 from graftmt.cli.main import main
 from graftmt.config.loading import read_yaml
 from graftmt.model.checkpoints import load_model
-from graftmt.store.runs import find_checkpoint, whole_checkpoints
+from graftmt.store.runs import complete_checkpoints, find_checkpoint
 from graftmt.tracking import wandb_runs
 from graftmt.training import inputs
 from tests.support.jobs import (
@@ -172,7 +172,7 @@ def test_a_run_that_diverges_to_a_finite_loss_fails(toy_command, run_folder, cap
     assert train_here(toy_command(learning_rate=1e3, logging_steps=logging_steps)) == 2
     output = capsys.readouterr()
     assert "Training diverged" in output.err and "Lower train.learning_rate" in output.err and not output.out
-    assert not whole_checkpoints(run_folder)
+    assert not complete_checkpoints(run_folder)
     assert train_here(toy_command(max_steps=2)) == 0
 
 
@@ -224,7 +224,7 @@ def test_a_rate_that_is_far_too_high_stops_every_process(toy_command, run_folder
     job = Job(toy_command(learning_rate=1e30), processes=2)
     assert job.wait() == [2, 2]
     assert "Lower train.learning_rate" in job.log() and "Traceback" not in job.log() + job.log(1)
-    assert not whole_checkpoints(run_folder)
+    assert not complete_checkpoints(run_folder)
 
 
 def exhaust_the_cpu(**_):
@@ -300,7 +300,7 @@ def test_with_wandb_down_training_goes_on(toy_command, run_folder, tmp_path, mon
 
 def test_a_checkpoints_code_is_never_run_unasked(toy_command, finished, tmp_path):
     marker = tmp_path / "ran"
-    for checkpoint in [*whole_checkpoints(finished), finished / "final"]:
+    for checkpoint in [*complete_checkpoints(finished), finished / "final"]:
         (checkpoint / "own.py").write_text(f"open({str(marker)!r}, 'w')\nclass Own: ...")
         for name, auto_map in {
             "config.json": {"AutoConfig": "own.Own", "AutoModelForSeq2SeqLM": "own.Own"},

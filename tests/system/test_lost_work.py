@@ -12,7 +12,7 @@ import pytest
 
 from graftmt.cli.main import main
 from graftmt.model.checkpoints import load_model
-from graftmt.store.runs import find_checkpoint, replaced_runs, whole_checkpoints
+from graftmt.store.runs import complete_checkpoints, find_checkpoint, replaced_runs
 from tests.support.jobs import (
     TERMINATED,
     At,
@@ -112,12 +112,12 @@ def test_a_run_whose_models_were_moved_away_is_not_replaced_unasked(
 @pytest.mark.parametrize("is_format_1", [False, True])
 def test_a_copy_without_its_empty_files_is_the_same_run(toy_command, run_folder, unbroken, capsys, is_format_1):
     assert train_here(toy_command(), stop_at(9)) == TERMINATED
-    checkpoints, best = whole_checkpoints(run_folder), find_checkpoint(run_folder)
+    checkpoints, best = complete_checkpoints(run_folder), find_checkpoint(run_folder)
     for mark in run_folder.glob("*/complete"):
         mark.unlink()
     if is_format_1:
         as_format_1(run_folder)
-    assert (whole_checkpoints(run_folder), find_checkpoint(run_folder)) == (checkpoints, best)
+    assert (complete_checkpoints(run_folder), find_checkpoint(run_folder)) == (checkpoints, best)
     assert train_here(toy_command()) == 0
     assert f"Resuming from {run_folder}/checkpoint-9" in capsys.readouterr().err
     assert_same_weights(unbroken, run_folder)
@@ -241,7 +241,7 @@ def test_random_flags_users_files_and_kills_lose_nothing(toy_command, run_folder
             # Only a whole successor takes its place: a model that this run has finished, and still holds.
             last = (read(run_folder, "run.json")["run_id"], read(run_folder)["steps"])
             weights = results[last]
-            assert weights in map(weights_in, whole_checkpoints(run_folder))
+            assert weights in map(weights_in, complete_checkpoints(run_folder))
 
     assert statuses.count(-signal.SIGKILL) >= 4
     Job([*toy_command(**settings), "--overwrite"]).succeed()

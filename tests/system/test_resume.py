@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from graftmt.config.loading import read_yaml
-from graftmt.store.runs import find_checkpoint, whole_checkpoints
+from graftmt.store.runs import complete_checkpoints, find_checkpoint
 from graftmt.training import validation
 from graftmt.training.callbacks import checkpointing
 from graftmt.training.planning import defaults
@@ -68,7 +68,7 @@ def test_ten_kills_at_random_moments_leave_the_weights_of_an_unbroken_run(toy_co
         at_the_latest = At(step + 1, partial(send, signal.SIGKILL))
         job = Job(toy_command(**settings), killer, at_the_latest, processes=processes, target=target)
         assert job.wait()[target] == -signal.SIGKILL, job.log(target)
-        torn += len(saved_steps(run_folder)) > len(whole_checkpoints(run_folder))
+        torn += len(saved_steps(run_folder)) > len(complete_checkpoints(run_folder))
     assert torn >= 3
 
     assert "Resuming from" in Job(toy_command(**settings), processes=processes).succeed().log()
@@ -90,7 +90,7 @@ def test_a_signal_saves_and_is_never_reported_as_finished(
     assert train_here(toy_command(save_steps=100), At(step, partial(send, number), event)) == 128 + number
     output = capsys.readouterr()
     assert f"saved at step {step}. The run is not finished" in output.err and not output.out
-    assert whole_checkpoints(run_folder)[-1].name == f"checkpoint-{step}"
+    assert complete_checkpoints(run_folder)[-1].name == f"checkpoint-{step}"
     assert not (run_folder / "results.json").exists() and not (run_folder / "final").exists()
     assert signal.getsignal(number) is handler
 
@@ -116,7 +116,7 @@ def test_only_a_second_ctrl_c_gives_up_the_save(toy_command, run_folder):
 def test_a_signal_to_one_process_stops_all_and_one_process_can_go_on(toy_command, run_folder, tmp_path):
     assert train_here(toy_command(**EXACT, output_dir=tmp_path / "unbroken")) == 0
     assert Job(toy_command(**EXACT), stop_at(7), processes=2, target=1).wait() == [TERMINATED] * 2
-    assert whole_checkpoints(run_folder)[-1].name == "checkpoint-7"
+    assert complete_checkpoints(run_folder)[-1].name == "checkpoint-7"
     assert train_here(toy_command(**EXACT)) == 0
     assert_same_weights(tmp_path / "unbroken", run_folder, tolerance=1e-3)
 
@@ -189,7 +189,7 @@ def test_a_torn_checkpoint_is_never_resumed_and_displaces_nothing(toy_command, r
     assert train_here(toy_command(save_total_limit=1), stop_at(4)) == TERMINATED
     assert Job(toy_command(save_total_limit=1), At(8, partial(kill_in_save, 8))).wait() == [-signal.SIGKILL]
     assert saved_steps(run_folder) == [4, 8]
-    assert whole_checkpoints(run_folder) == [run_folder / "checkpoint-4"]
+    assert complete_checkpoints(run_folder) == [run_folder / "checkpoint-4"]
     with (run_folder / "samples.jsonl").open("ab") as file:
         file.write('{"step": 8, "source": "고'.encode()[:-1])
     assert train_here(toy_command(save_total_limit=1)) == 0
@@ -214,7 +214,7 @@ def test_more_epochs_extend_a_finished_run(toy_command, finished, unbroken, capf
 
 
 def test_final_is_not_given_up_when_it_is_the_last_copy(toy_command, finished, capsys):
-    for checkpoint in whole_checkpoints(finished):
+    for checkpoint in complete_checkpoints(finished):
         shutil.rmtree(checkpoint)
     before = snapshot(finished)
     assert train_here(toy_command()) == 0

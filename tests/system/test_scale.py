@@ -18,7 +18,7 @@ from torch.distributed.tensor import DTensor
 from transformers import AutoModelForSeq2SeqLM
 
 from graftmt.cli.main import main
-from graftmt.store.runs import whole_checkpoints
+from graftmt.store.runs import complete_checkpoints
 from tests.support.jobs import (
     EVERY_WEIGHT,
     EXACT,
@@ -159,12 +159,12 @@ def test_under_accelerate_a_run_has_its_threads_and_saves_on_sigterm(toy_command
     with (tmp_path / "log").open("wb") as log:
         launcher = subprocess.Popen([*command, *arguments], env=environment, stderr=log)
     try:
-        wait_until(lambda: whole_checkpoints(run_folder), launcher)
+        wait_until(lambda: complete_checkpoints(run_folder), launcher)
     finally:
         launcher.terminate()
     assert launcher.wait() == 143
     output = (tmp_path / "log").read_text()
-    step = whole_checkpoints(run_folder)[-1].name.removeprefix("checkpoint-")
+    step = complete_checkpoints(run_folder)[-1].name.removeprefix("checkpoint-")
     assert f"saved at step {step}. The run is not finished" in output and not (run_folder / "results.json").exists()
     probe = [sys.executable, "-c", "import torch; print(torch.get_num_threads(), end='')"]
     assert f"CPU ({subprocess.check_output(probe, env=environment, text=True)} threads)" in output

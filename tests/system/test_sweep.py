@@ -13,7 +13,7 @@ import pytest
 
 from graftmt.config import load_config
 from graftmt.config.loading import to_yaml
-from graftmt.store.runs import whole_checkpoints
+from graftmt.store.runs import complete_checkpoints
 from graftmt.sweeps.processes import search_path
 from tests.support.jobs import read, train_here
 from tests.support.toy import toy_pairs, write_csv
@@ -104,7 +104,7 @@ def test_graftmt_sweep_runs_the_same_file_is_killed_and_resumes(sweep_file, tmp_
     monkeypatch.setenv("WANDB_SERVICE", f"3-1-unix-{tmp_path}/absent.sock")
     runs = [tmp_path / "runs/search/trial-1", tmp_path / "runs/search/trial-2"]
     killed = subprocess.Popen([sys.executable, "-m", "graftmt", "sweep", sweep_file], cwd=tmp_path)
-    wait_until(lambda: runs[1].exists() and whole_checkpoints(runs[1]), killed)
+    wait_until(lambda: runs[1].exists() and complete_checkpoints(runs[1]), killed)
     for process in [killed, *psutil.Process(killed.pid).children(recursive=True)]:
         process.kill()
     killed.wait()

@@ -27,7 +27,7 @@ from graftmt.dataset.similarity import SentenceSimilarity
 from graftmt.dataset.words import IDS
 from graftmt.errors import UserError
 from graftmt.progress import activity
-from graftmt.store.files import digest, read_json, whole_file, write_json
+from graftmt.store.files import atomic_file, digest, read_json, write_json
 from graftmt.tokenization.pair import Tokenizers
 
 logger = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class PreparedCorpus:
         """Copy the dropped rows, the held-out sets and the digests of the rest, so that a run outlives the cache."""
         sets = (split_path(self.folder, name) for name in saved_splits(self.folder))
         for file in [self.folder / "dropped.csv", self.folder / DIGESTS, *sets]:
-            with whole_file(Path(folder) / file.relative_to(self.folder)) as copy:
+            with atomic_file(Path(folder) / file.relative_to(self.folder)) as copy:
                 shutil.copyfile(file, copy)
 
 

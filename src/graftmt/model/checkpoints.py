@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from graftmt.errors import UserError
 from graftmt.families import FAMILIES
 from graftmt.store.files import flush_to_disk, read_json
-from graftmt.store.folders import whole_folder
-from graftmt.store.runs import WHOLE_MARK
+from graftmt.store.folders import atomic_folder
+from graftmt.store.runs import COMPLETE_MARK
 from graftmt.tokenization.pair import Tokenizers, read_record
 
 if TYPE_CHECKING:
@@ -35,14 +35,14 @@ def save_checkpoint(model: "PreTrainedModel", tokenizers: Tokenizers, folder: st
     """Write a folder that stock transformers loads. A new folder appears whole or not at all."""
     from graftmt.model.weights import quietly
 
-    with whole_folder(Path(folder)) as scratch, quietly():
+    with atomic_folder(Path(folder)) as scratch, quietly():
         model.save_pretrained(scratch)
         tokenizers.save(scratch)
 
 
-def mark_whole(checkpoint: str | Path) -> None:
+def mark_complete(checkpoint: str | Path) -> None:
     """Record that every file is written. They are flushed first, so that the mark is true after a power cut."""
     for path in Path(checkpoint).rglob("*"):
         if path.is_file():
             flush_to_disk(path)
-    (Path(checkpoint) / WHOLE_MARK).touch()
+    (Path(checkpoint) / COMPLETE_MARK).touch()

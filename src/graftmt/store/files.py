@@ -66,7 +66,7 @@ def writing(name: str | Path, scratch: Path | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def whole_file(path: Path, keep_unfinished: bool = False) -> Iterator[Path]:
+def atomic_file(path: Path, keep_unfinished: bool = False) -> Iterator[Path]:
     """A scratch file that takes the name `path` once it is written and on the disk."""
     # Commands that share a sweep may write at the same moment.
     name = f"{path.name}.{os.getpid()}.partial"
@@ -92,7 +92,7 @@ def flush_to_disk(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with whole_file(path) as partial:
+    with atomic_file(path) as partial:
         partial.write_text(text, encoding="utf-8", newline="\n")
 
 

@@ -22,7 +22,7 @@ _TELLING = ("config.json", "tokenizer.json", "scores.json")
 
 
 @contextmanager
-def whole_folder(path: Path, outdated: Callable[[list[str]], Iterable[str]] = lambda names: ()) -> Iterator[Path]:
+def atomic_folder(path: Path, outdated: Callable[[list[str]], Iterable[str]] = lambda names: ()) -> Iterator[Path]:
     """A scratch folder whose files move into `path` on success, in place of any with the same names.
 
     `outdated` is given those names just before. It returns further files to remove, or raises to call the move off.
@@ -56,7 +56,7 @@ def fill_cache_entry(entry: Path, build: Callable[[Path], None]) -> None:
     if entry.exists():
         logger.info("The cache entry %s is incomplete, so it is built again.", entry)
         shutil.rmtree(entry)
-    with whole_folder(entry) as new:
+    with atomic_folder(entry) as new:
         build(new)
         write_json(new / _SIZES, {name: (new / name).stat().st_size for name in file_names(new)})
 

@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from graftmt.errors import UserError
 from graftmt.store.files import read_json
 from graftmt.store.hub import RECORD_FILE, SOURCE_FOLDER, has_weights
-from graftmt.store.runs import STATE, WHOLE_MARK
+from graftmt.store.runs import COMPLETE_MARK, STATE
 
 CONFIG = "config.json"
 _TOKENIZERS = tuple(
@@ -51,7 +51,7 @@ def resuming_files(checkpoint: Path) -> list[Path]:
 
 def saved_files(folder: Path) -> list[Path]:
     """All that has a name which a save writes. Deleted in this order, no remnant passes for a whole checkpoint."""
-    return _matching(folder, (WHOLE_MARK, STATE, *_MODEL[::-1], *_RESUMING, "training_args.bin", *_SCRATCH))
+    return _matching(folder, (COMPLETE_MARK, STATE, *_MODEL[::-1], *_RESUMING, "training_args.bin", *_SCRATCH))
 
 
 def model_damage(folder: Path, *also: str) -> str | None:

@@ -15,8 +15,8 @@ from typing import Literal
 from xxhash import xxh3_128
 
 from graftmt.errors import UserError
-from graftmt.store.files import read_json, user_path, whole_file, write_json
-from graftmt.store.folders import file_names, is_model_name, whole_folder
+from graftmt.store.files import atomic_file, read_json, user_path, write_json
+from graftmt.store.folders import atomic_folder, file_names, is_model_name
 
 Inputs = Sequence[str | Path | None]
 """What a command reads: files, `-` for standard input, and the folders of models and tokenizers."""
@@ -46,7 +46,7 @@ def output_file(
     is_earlier_output: Callable[[Path], bool] = Path.is_file,
     keep_unfinished: bool = False,
 ) -> Iterator[Path]:
-    """As `whole_file`. A link is followed. Plain text cannot show who wrote it, so by default any file may be ours."""
+    """As `atomic_file`. A link is followed. Plain text cannot show who wrote it, so by default any file may be ours."""
 
     def check() -> None:
         if path.is_dir():
@@ -61,7 +61,7 @@ def output_file(
                 raise UserError(f"{path} exists. Choose another name, or add --overwrite.")
 
     check()
-    with whole_file(path.resolve(), keep_unfinished) as new:
+    with atomic_file(path.resolve(), keep_unfinished) as new:
         yield new
         check()
 
@@ -70,14 +70,14 @@ def output_file(
 def output_folder(
     path: Path, kind: Literal["export", "checkpoint", "evaluation", "tokenizer"], overwrite: bool, inputs: Inputs = ()
 ) -> Iterator[Path]:
-    """As `whole_folder`. `overwrite` replaces the files of an earlier output of the same kind, and no others."""
+    """As `atomic_folder`. `overwrite` replaces the files of an earlier output of the same kind, and no others."""
     if path.exists() and not path.is_dir():
         raise UserError(f"{path} is a file. Give the name of a folder.")
     real = path.resolve()
     if is_model_name(real.name) and _kind_of(real.parent) == "run":
         raise UserError(f"{path} is where a run keeps one of its own models. Choose another folder.")
     files_to_replace = partial(_files_to_replace, path, kind, overwrite, inputs)
-    with whole_folder(path, files_to_replace) as new:
+    with atomic_folder(path, files_to_replace) as new:
         files_to_replace([])
         yield new
         write_json(new / LISTING, {"kind": kind, "files": {name: _digest(new / name) for name in file_names(new)}})

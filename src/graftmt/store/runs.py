@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 FINAL = "final"
 REPLACED = "replaced"
 STATE = "trainer_state.json"
-WHOLE_MARK = "complete"
+COMPLETE_MARK = "complete"
 
 
 def find_checkpoint(name: str | Path, key: str = "checkpoint", weights: bool = True) -> Path:
@@ -47,14 +47,14 @@ def run_folder_of(checkpoint: str | Path) -> Path | None:
     return run if is_run(run) else None
 
 
-def whole_checkpoints(run: str | Path) -> list[Path]:
+def complete_checkpoints(run: str | Path) -> list[Path]:
     """The checkpoints that were written to the end, by step.
 
     Copying can lose the empty marks, and plain transformers makes none. The state, which is written last, then
     stands for the mark, except in a checkpoint that is newer than the last known save, and may be cut short.
     """
     checkpoints = numbered(Path(run), "checkpoint")
-    marked = [checkpoint for checkpoint in checkpoints if (checkpoint / WHOLE_MARK).exists()]
+    marked = [checkpoint for checkpoint in checkpoints if (checkpoint / COMPLETE_MARK).exists()]
     saved_step = _readable_record(Path(run)).get("saved_step", number_of(marked[-1]) if marked else math.inf)
     return [
         path for path in checkpoints if path in marked or (number_of(path) <= saved_step and (path / STATE).exists())
@@ -80,7 +80,7 @@ def number_of(path: Path) -> int:
 def _model_of_run(run: Path) -> Path | None:
     if (run / FINAL / "config.json").is_file():
         return run / FINAL
-    checkpoints = whole_checkpoints(run)
+    checkpoints = complete_checkpoints(run)
     while checkpoints:
         try:
             state = read_json(checkpoints[-1] / STATE)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from graftmt.errors import UserError
 from graftmt.store.files import user_path
-from graftmt.store.runs import find_checkpoint, whole_checkpoints
+from graftmt.store.runs import complete_checkpoints, find_checkpoint
 
 
 def select_checkpoints(names: Sequence[str], every: bool = False, last: int | None = None) -> list[tuple[str, Path]]:
@@ -15,7 +15,7 @@ def select_checkpoints(names: Sequence[str], every: bool = False, last: int | No
     selected = []
     for name in names:
         run = user_path(name)
-        if not (kept := whole_checkpoints(run) if run.is_dir() else []):
+        if not (kept := complete_checkpoints(run) if run.is_dir() else []):
             raise UserError(f"{name} has no checkpoint-N folders that graftmt finished. Name the checkpoints.")
         if last is not None and not 0 < last <= len(kept):
             raise UserError(f"{name} has {len(kept)} checkpoints, so --last must be from 1 to {len(kept)}.")

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from optuna.trial import FrozenTrial, TrialState
 
 from graftmt.errors import UserError
-from graftmt.store.files import digest, whole_file, write_text
+from graftmt.store.files import atomic_file, digest, write_text
 from graftmt.sweeps.file import SweepFile
 from graftmt.sweeps.folder import (
     DATABASE,
@@ -67,7 +67,7 @@ class Study:
         self._lock = FileLock(self._locks / "sweep.lock")
         with self._lock:
             if not (folder / DATABASE).exists():
-                with whole_file(folder / DATABASE) as partial:
+                with atomic_file(folder / DATABASE) as partial:
                     storage = _storage(partial)
                     new = optuna.create_study(storage=storage, study_name=_STUDY, direction=sweep.metric.goal)
                     new.set_user_attr("written", [])

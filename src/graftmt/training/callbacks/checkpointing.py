@@ -11,7 +11,7 @@ from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from graftmt.config import TrainConfig
 from graftmt.errors import Interrupted
-from graftmt.model.checkpoints import mark_whole
+from graftmt.model.checkpoints import mark_complete
 from graftmt.store.files import write_json
 from graftmt.store.runs import STATE
 from graftmt.training.callbacks.signals import Signals
@@ -74,7 +74,7 @@ class Checkpointing(TrainerCallback):
         if self._processes.is_main:
             checkpoint = self._folder.path / f"checkpoint-{state.global_step}"
             save_state(checkpoint, self._folder, self._train, state)
-            mark_whole(checkpoint)
+            mark_complete(checkpoint)
             self._folder.update_record(saved_step=state.global_step)
             rotate(self._folder, self._train, state)
         self._saved_at, self._save_seconds = time.monotonic(), self._clock.lap("saving")

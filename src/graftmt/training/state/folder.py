@@ -12,10 +12,10 @@ from filelock import FileLock, Timeout
 
 from graftmt.errors import UserError
 from graftmt.reports.run import read_samples
-from graftmt.store.files import read_json, user_path, whole_file, write_json, write_text
+from graftmt.store.files import atomic_file, read_json, user_path, write_json, write_text
 from graftmt.store.hub import RUN_RECORD
 from graftmt.store.model_files import model_files, resuming_files
-from graftmt.store.runs import FINAL, REPLACED, number_of, numbered, replaced_runs, whole_checkpoints
+from graftmt.store.runs import FINAL, REPLACED, complete_checkpoints, number_of, numbered, replaced_runs
 from graftmt.training.state.ownership import SAMPLES, own_files, own_files_in
 from graftmt.training.state.record import ELSEWHERE, Record, read_record
 
@@ -65,7 +65,7 @@ class RunFolder:
         write_json(self.path / RUN_RECORD, read_json(self.path / RUN_RECORD) | fields)
 
     def checkpoints(self) -> list[Path]:
-        return whole_checkpoints(self.path)
+        return complete_checkpoints(self.path)
 
     def tidy(self) -> None:
         """Removes what a fault or a kill left half written."""
@@ -129,7 +129,7 @@ class RunFolder:
         staged, final = self.path / _PARTIAL_FINAL, self.path / FINAL
         with ExitStack() as written:
             for name, text in reversed(list(texts.items())):
-                written.enter_context(whole_file(self.path / name)).write_text(text, encoding="utf-8", newline="\n")
+                written.enter_context(atomic_file(self.path / name)).write_text(text, encoding="utf-8", newline="\n")
             if final.exists():
                 # An earlier final/ is this run's, and differs only in its weights, so it is a whole model throughout.
                 for file in model_files(staged):

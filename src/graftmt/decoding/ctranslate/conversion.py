@@ -9,9 +9,9 @@ from transformers import EncoderDecoderModel, PreTrainedModel
 from graftmt.config import DataConfig, GenerateConfig
 from graftmt.corpus.reader import read_pairs
 from graftmt.decoding.ctranslate.engine import CTranslate2Engine
-from graftmt.decoding.ctranslate.mixed import mixed_spec
+from graftmt.decoding.ctranslate.graft import mixed_spec
 from graftmt.decoding.ctranslate.quantization import quantize_int8, sample_inputs
-from graftmt.decoding.ctranslate.whole import whole_spec
+from graftmt.decoding.ctranslate.seq2seq import whole_spec
 from graftmt.decoding.engine import EngineOptions, Unsupported
 from graftmt.decoding.settings import resolve_settings, within_positions
 from graftmt.decoding.transformers_engine import TransformersEngine

@@ -37,3 +37,7 @@ def printable(text: str) -> str:
 def nearest(name: str, valid: Iterable[str]) -> str:
     """The valid name that is most like `name`."""
     return get_close_matches(name, list(valid), n=1, cutoff=0)[0]
+
+
+class Unsupported(Exception):
+    """Why CTranslate2 cannot do a job as transformers would."""

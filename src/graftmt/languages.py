@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import regex
 
+STACK_OF = {"source": "encoder", "target": "decoder"}
 SIDES = ("source", "target")
 
 # The code, its scripts (the one that marks the language comes first), and its other names.

@@ -8,8 +8,7 @@ from graftmt import Translator
 from graftmt.cli.main import main
 from graftmt.config import load_config
 from graftmt.decoding import loading
-from graftmt.decoding.engine import Unsupported
-from graftmt.errors import UserError
+from graftmt.errors import Unsupported, UserError
 from tests.support.toy import toy_pairs
 
 SOURCES, TARGETS = map(list, zip(*toy_pairs(10, seed=1), strict=True))

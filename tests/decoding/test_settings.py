@@ -6,12 +6,12 @@ from graftmt.config.section import validate
 from graftmt.decoding.settings import apply_generation_settings, resolve_settings
 from graftmt.errors import UserError
 from graftmt.model.checkpoints import load_model
-from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.loading import checkpoint_tokenizers
 
 
 @pytest.fixture(scope="module")
 def tokenizers(toy_checkpoint):
-    return Tokenizers.load(toy_checkpoint)
+    return checkpoint_tokenizers(toy_checkpoint)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from graftmt.decoding import teacher_forcing
 from graftmt.model.assembly import build_model
 from graftmt.tokenization.loading import load_tokenizers
 from tests.support.fixtures import teacher_forced, toy_config
-from tests.support.tiny import WHOLE_MODELS, tiny_decoder, tiny_seq2seq
+from tests.support.tiny import SEQ2SEQ_MODELS, tiny_decoder, tiny_seq2seq
 from tests.support.toy import toy_pairs
 
 PAIRS = toy_pairs(30, lengths=(1, 9))
@@ -39,9 +39,9 @@ def test_it_equals_the_sum_over_single_pairs_however_they_are_batched(family, ti
         assert tokens == sum(labels.numel() for _, labels in alone)
 
 
-@pytest.mark.parametrize("family", ["gpt2", "bert", *WHOLE_MODELS])
+@pytest.mark.parametrize("family", ["gpt2", "bert", *SEQ2SEQ_MODELS])
 def test_ctranslate2_gives_the_same_loss(family, random_checkpoint, tiny_parts, tmp_path):
-    if family in WHOLE_MODELS:
+    if family in SEQ2SEQ_MODELS:
         checkpoint = random_checkpoint(checkpoint=tiny_seq2seq(tmp_path / family, family))
     else:
         checkpoint = random_checkpoint(encoder=tiny_parts.encoder, decoder=tiny_decoder(tmp_path / family, family))

@@ -8,7 +8,7 @@ from graftmt.decoding.settings import apply_generation_settings
 from graftmt.decoding.translator import Stats
 from graftmt.errors import UserError
 from graftmt.model.checkpoints import load_model, save_checkpoint
-from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.loading import checkpoint_tokenizers
 from tests.support.fixtures import train_plainly
 from tests.support.toy import WORDS, toy_pairs
 
@@ -62,7 +62,7 @@ def test_a_loop_ends_at_a_cap_set_by_its_own_source(load, random_checkpoint, tin
 
 
 def test_stock_transformers_gives_the_same_from_the_checkpoint_alone(load, toy_checkpoint, tmp_path):
-    tokenizers = Tokenizers.load(toy_checkpoint)
+    tokenizers = checkpoint_tokenizers(toy_checkpoint)
     model = load_model(toy_checkpoint, tokenizers)
     apply_generation_settings(model, tokenizers, GenerateConfig(num_beams=3, length_penalty=2.0))
     save_checkpoint(model, tokenizers, tmp_path)
@@ -87,7 +87,7 @@ def test_settings_run_on_an_engine_that_honours_them(toy_checkpoint, settings, e
 
 
 def test_a_banned_word_is_never_written(load, toy_checkpoint):
-    cat = Tokenizers.load(toy_checkpoint).encode_targets(["cat"])[0][:-1]
+    cat = checkpoint_tokenizers(toy_checkpoint).encode_targets(["cat"])[0][:-1]
     translator = load(f"--generate.bad_words_ids=[{cat}]", "--generate.renormalize_logits=true")
     assert "cat" not in translator.translate(["개 고양이 새"])[0].split()
 
@@ -104,7 +104,7 @@ def test_a_60_token_target_comes_out_whole(load, long_winded_checkpoint):
 def long_winded_checkpoint(toy_checkpoint, tmp_path_factory):
     """Answers one short source with 60 words, and another with two."""
     pairs = [("고양이", " ".join([*WORDS.values()] * 5)), ("개 새", "dog bird")]
-    tokenizers = Tokenizers.load(toy_checkpoint)
+    tokenizers = checkpoint_tokenizers(toy_checkpoint)
     model = load_model(toy_checkpoint, tokenizers)
     train_plainly(model, tokenizers, pairs * 16, steps=100, learning_rate=1e-2)
     # The first to end would otherwise be four improbable short hypotheses.
@@ -159,7 +159,7 @@ def test_one_string_is_not_taken_for_a_list_of_characters(load):
 
 
 def test_a_model_in_training_is_left_as_it_was(toy_checkpoint):
-    tokenizers = Tokenizers.load(toy_checkpoint)
+    tokenizers = checkpoint_tokenizers(toy_checkpoint)
     model = load_model(toy_checkpoint, tokenizers).train()
     model.encoder.eval()
     random_state, settings = torch.get_rng_state(), model.generation_config.to_dict()

@@ -5,32 +5,23 @@ from functools import cache
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer
 
 from graftmt.errors import UserError
-from graftmt.families import cross_attention_of, halves_of, layers_of
+from graftmt.families import family_of, layers_of
 from graftmt.model.assembly import build_model, check_model
-from graftmt.model.checkpoints import save_checkpoint
 from graftmt.tokenization.loading import load_tokenizers
-from tests.support.fixtures import teacher_forced, toy_config
+from tests.support.checks import assert_stock_gives_the_same_logits
+from tests.support.fixtures import toy_config
 from tests.support.tiny import (
     DECODERS,
-    ENCODERS,
-    WHOLE_MODELS,
     tiny_decoder,
     tiny_encoder,
     tiny_seq2seq,
     tiny_tokenizer,
 )
-from tests.support.toy import toy_pairs
 
-PAIRS = toy_pairs(4)
 MAKERS = {"encoder": tiny_encoder, "decoder": tiny_decoder, "checkpoint": tiny_seq2seq}
-MODELS = [
-    *({"encoder": encoder, "decoder": DECODERS[index % len(DECODERS)]} for index, encoder in enumerate(ENCODERS)),
-    {"encoder": "xlm-roberta", "decoder": "random"},
-    *({"checkpoint": family} for family in WHOLE_MODELS),
-]
 
 
 @pytest.fixture(scope="module")
@@ -44,42 +35,6 @@ def build(**settings):
     config = toy_config(**settings)
     tokenizers = load_tokenizers(config)
     return build_model(config, tokenizers), tokenizers
-
-
-def assert_stock_gives_the_same_logits(model, tokenizers, folder):
-    """Stock transformers generates from the saved folder, and must see what training saw."""
-    save_checkpoint(model, tokenizers, folder)
-    stock, report = AutoModelForSeq2SeqLM.from_pretrained(folder, output_loading_info=True)
-    assert not report["missing_keys"] and not report["unexpected_keys"]
-    for config in (stock.config, stock.generation_config):
-        saved = (config.decoder_start_token_id, config.eos_token_id, config.pad_token_id)
-        assert saved == (tokenizers.start_id, tokenizers.eos_id, tokenizers.pad_id)
-
-    logits, labels = teacher_forced(model.eval(), tokenizers, PAIRS)
-    source = AutoTokenizer.from_pretrained(folder / "source_tokenizer")
-    assert AutoTokenizer.from_pretrained(folder)([PAIRS[0][1]]).input_ids == tokenizers.encode_targets([PAIRS[0][1]])
-    generated = stock.generate(
-        **source([tokenizers.prefix + text for text, _ in PAIRS], padding=True, return_tensors="pt"),
-        prefix_allowed_tokens_fn=lambda row, ids: [int(labels[row, len(ids) - 1].clamp(min=0))],
-        max_new_tokens=labels.shape[1],
-        output_logits=True,
-        return_dict_in_generate=True,
-    )
-    real = labels != -100
-    torch.testing.assert_close(torch.stack(generated.logits, 1)[real], logits[real], atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize("families", MODELS, ids=lambda families: "+".join(families.values()))
-def test_every_family_gets_gradients_and_generates_as_it_trains(tiny, tmp_path, families):
-    assembled, tokenizers = build(**{role: tiny(role, family) for role, family in families.items()})
-    model = assembled.model
-    assert assembled.needs_bridge == ("checkpoint" not in families)
-    assert [len(layers_of(half)) for half in halves_of(model)] == [2, 3 if "random" in families.values() else 2]
-    with torch.autocast("cpu", torch.bfloat16):
-        logits, labels = teacher_forced(model, tokenizers, PAIRS)
-    torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten()).backward()
-    assert [name for name, weight in model.named_parameters() if weight.requires_grad and weight.grad is None] == []
-    assert_stock_gives_the_same_logits(model, tokenizers, tmp_path)
 
 
 @pytest.mark.parametrize("family", DECODERS)
@@ -101,8 +56,9 @@ def test_pretrained_weights_are_kept_and_the_rest_are_listed_as_new(tiny, family
 @pytest.mark.parametrize("family", DECODERS)
 def test_the_cross_attention_views_compute_what_the_layer_does(tiny, family):
     decoder = build(encoder=tiny("encoder", "bert"), decoder=tiny("decoder", family))[0].model.decoder.eval()
-    views, block = cross_attention_of(decoder)[1], layers_of(decoder)[1].crossattention
-    for projection in views:
+    layer = layers_of(decoder)[1]
+    views, block = family_of(decoder).cross_attention(layer), layer.crossattention
+    for projection in views[:4]:
         projection.weight.normal_(std=0.2)
         projection.bias.normal_()
     states, source = torch.randn(1, 3, 48), torch.randn(1, 5, 48)

@@ -8,7 +8,7 @@ from transformers import AutoTokenizer, EncoderDecoderModel
 from graftmt.errors import UserError
 from graftmt.model.checkpoints import load_model, mark_complete
 from graftmt.store.runs import complete_checkpoints, find_checkpoint, run_folder_of
-from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.loading import checkpoint_tokenizers
 from tests.support.fixtures import toy_config
 
 
@@ -70,9 +70,9 @@ def test_a_plain_transformers_checkpoint_loads_with_its_tokenizers_named(tiny_pa
     own = AutoTokenizer.from_pretrained(tiny_parts.decoder)
     own.save_pretrained(tmp_path)
     with pytest.raises(UserError, match=r"--model\.source_tokenizer="):
-        Tokenizers.load(tmp_path)
+        checkpoint_tokenizers(tmp_path)
 
-    tokenizers = Tokenizers.load(tmp_path, toy_config(source_tokenizer=tiny_parts.encoder))
+    tokenizers = checkpoint_tokenizers(tmp_path, toy_config(source_tokenizer=tiny_parts.encoder))
     assert tokenizers.encode_targets(["cat dog"]) == [[*own("cat dog").input_ids, own.eos_token_id]]
     assert tokenizers.decode([[70]]) == [own.decode([70])]
     loaded = load_model(tmp_path, tokenizers)

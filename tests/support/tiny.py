@@ -14,7 +14,8 @@ from tests.support.toy import EXTRA_WORDS, WORDS, toy_pairs
 
 ENCODERS = ("bert", "distilbert", "roberta", "xlm-roberta", "electra", "deberta", "deberta-v2")
 DECODERS = ("gpt2", "bert", "roberta", "xlm-roberta")
-WHOLE_MODELS = ("t5", "marian", "bart", "mbart", "mbart50", "m2m_100", "nllb")
+SEQ2SEQ_MODELS = ("t5", "marian", "bart", "mbart", "mbart50", "m2m_100", "nllb")
+_ALL_SEQ2SEQ = (*SEQ2SEQ_MODELS, "mt5", "pegasus", "nllb-moe")
 POSITIONS = 512
 
 _PAIRS = toy_pairs(200, words=WORDS | EXTRA_WORDS)
@@ -92,8 +93,10 @@ def _save(folder, auto_class, family, width, settings):
     rows = max(tokenizer.get_vocab().values()) + 1
     if family == "m2m_100":
         rows = max(tokenizer.lang_code_to_id.values()) + 1
-    if family in WHOLE_MODELS and family != "mbart":
-        ids["decoder_start_token_id"] = ids["pad_token_id" if family in ("t5", "marian") else "eos_token_id"]
+    if family in _ALL_SEQ2SEQ and family != "mbart":
+        ids["decoder_start_token_id"] = ids[
+            "pad_token_id" if family in ("t5", "mt5", "marian", "pegasus") else "eos_token_id"
+        ]
     if family in ("marian", "bart", "mbart", "mbart50"):
         ids["forced_eos_token_id"] = ids["eos_token_id"]
     model_type = {"nllb": "m2m_100", "mbart50": "mbart"}.get(family, family)
@@ -110,12 +113,12 @@ def _save(folder, auto_class, family, width, settings):
 def _sizes(family, width):
     if family == "gpt2":
         return {"n_embd": width, "n_layer": 2, "n_head": 4, "n_positions": POSITIONS}
-    if family == "t5":
+    if family in ("t5", "mt5"):
         tasks = {"translation_en_to_de": {"prefix": "translate English to German: "}}
         sizes = {"d_model": width, "d_kv": width // 4, "d_ff": 2 * width, "num_layers": 2, "num_heads": 4}
         return sizes | {"task_specific_params": tasks}
     sizes = {"max_position_embeddings": POSITIONS}
-    if family in WHOLE_MODELS:
+    if family in _ALL_SEQ2SEQ:
         half = {"layers": 2, "attention_heads": 4, "ffn_dim": 2 * width}
         both = {f"{name}_{key}": value for name in ("encoder", "decoder") for key, value in half.items()}
         return sizes | both | {"d_model": width}
@@ -227,5 +230,8 @@ _BACKENDS = {
     "xlm-roberta": lambda: _unigram(_ROBERTA_ROLES, "<s> $A </s>"),
     "gpt2": lambda: _byte_level({"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>"}, "$A"),
     "t5": lambda: _unigram(_T5_ROLES, "$A </s>"),
+    "mt5": lambda: _unigram(_T5_ROLES, "$A </s>"),
+    "pegasus": lambda: _unigram(_T5_ROLES, "$A </s>"),
     "nllb": _nllb,
+    "nllb-moe": _nllb,
 }

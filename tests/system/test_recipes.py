@@ -11,7 +11,7 @@ from graftmt.cli.main import main
 from graftmt.config import load_config
 from graftmt.config.loading import SHIPPED_CONFIGS
 from graftmt.training.arguments import checked_trainer_keys
-from tests.support.tiny import WHOLE_MODELS, tiny_decoder, tiny_encoder, tiny_seq2seq
+from tests.support.tiny import SEQ2SEQ_MODELS, tiny_decoder, tiny_encoder, tiny_seq2seq
 from tests.support.toy import EXTRA_WORDS, WORDS, toy_pairs, write_csv
 
 PAIRS = toy_pairs(200)
@@ -88,7 +88,7 @@ def test_grafts(train, tmp_path, recipe, encoder, decoder):
     assert_learns_and_translates_as_stock(train(recipe, BRIEF | halves), ENGLISH if recipe == "en2ko.yaml" else KOREAN)
 
 
-@pytest.mark.parametrize("family", WHOLE_MODELS)
+@pytest.mark.parametrize("family", SEQ2SEQ_MODELS)
 def test_whole_models(train, tmp_path, family):
     settings = {"model.checkpoint": tiny_seq2seq(tmp_path / family, family)}
     if family == "t5":

@@ -7,7 +7,7 @@ from transformers import AutoTokenizer
 
 from graftmt.cli.main import main
 from graftmt.config.loading import SHIPPED_CONFIGS
-from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.loading import checkpoint_tokenizers
 from tests.support.outputs import write_lines
 from tests.support.toy import write_csv
 
@@ -168,7 +168,7 @@ def test_a_run_uses_trained_tokenizers_on_both_sides(train, tiny_parts, toy_csv,
     assert main(["train", *data, *(f"--{key}={value}" for key, value in settings.items())]) == 0
     for saved, trained in {"run/final/source_tokenizer": "ko", "run/final": "en"}.items():
         assert AutoTokenizer.from_pretrained(saved).get_vocab() == AutoTokenizer.from_pretrained(trained).get_vocab()
-    tokenizers = Tokenizers.load("run/final")
+    tokenizers = checkpoint_tokenizers("run/final")
     [labels] = tokenizers.encode_targets(["cat water moon"])
     assert len(labels) == 4
     assert tokenizers.decode([labels]) == ["cat water moon"]

@@ -9,8 +9,7 @@ from graftmt.cli.main import main
 from graftmt.config import load_config
 from graftmt.errors import UserError
 from graftmt.tokenization.fixed import config_for
-from graftmt.tokenization.loading import load_tokenizers
-from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.loading import checkpoint_tokenizers, load_tokenizers
 from tests.support.fixtures import toy_config
 from tests.support.reading import save
 from tests.support.tiny import tiny_seq2seq
@@ -18,7 +17,7 @@ from tests.support.toy import toy_pairs, write_csv
 
 
 def opened(folder, **settings):
-    return Tokenizers.load(folder, load_config(None, [f"--{key}={value}" for key, value in settings.items()]))
+    return checkpoint_tokenizers(folder, load_config(None, [f"--{key}={value}" for key, value in settings.items()]))
 
 
 @pytest.mark.parametrize("key", PLAIN_CHECKPOINT_SETTINGS)

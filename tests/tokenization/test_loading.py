@@ -10,8 +10,7 @@ from transformers.models.mbart.modeling_mbart import shift_tokens_right
 
 from graftmt.config import Config
 from graftmt.errors import UserError
-from graftmt.tokenization.loading import load_tokenizers
-from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.loading import checkpoint_tokenizers, load_tokenizers
 from tests.support.fixtures import toy_config
 from tests.support.tiny import POSITIONS, tiny_decoder, tiny_seq2seq
 
@@ -58,7 +57,7 @@ def test_the_start_token_is_not_doubled_in_labels(halves, tmp_path, family, spec
 def test_special_tokens_can_be_overridden_and_are_saved(halves, tiny_parts, tmp_path):
     tokenizers = halves(decoder=tiny_parts.encoder, start_token="[MASK]", eos_token=2, pad_token="[SEP]")
     tokenizers.save(tmp_path)
-    for each in (tokenizers, Tokenizers.load(tmp_path)):
+    for each in (tokenizers, checkpoint_tokenizers(tmp_path)):
         assert (each.start_id, each.eos_id, each.pad_id, each.encode_targets(["cat"])[0][-1]) == (4, 2, 3, 2)
 
 
@@ -99,7 +98,7 @@ def test_the_default_limit_is_lowered_to_the_usable_positions(halves, tmp_path):
 def test_saved_pickled_and_stock_tokenizers_agree(halves, tmp_path):
     tokenizers = halves({"max_source_tokens": 99, "overlong": "truncate"}, prefix="cat: ")
     tokenizers.save(tmp_path)
-    for other in (Tokenizers.load(tmp_path), pickle.loads(pickle.dumps(tokenizers))):
+    for other in (checkpoint_tokenizers(tmp_path), pickle.loads(pickle.dumps(tokenizers))):
         assert other.fingerprint == tokenizers.fingerprint
         assert (other.source_lang, other.prefix, other.max_source_tokens, other.overlong) == (
             "ko",
@@ -126,8 +125,8 @@ def test_the_fingerprint_follows_content_and_not_place_or_padding_side(halves, t
 def test_opening_a_checkpoint_imports_neither_torch_nor_transformers(halves, tmp_path):
     halves().save(tmp_path)
     code = (
-        "import sys; import graftmt.model.checkpoints; from graftmt.tokenization.pair import Tokenizers\n"
-        "t = Tokenizers.load(sys.argv[1]); t.fingerprint\n"
+        "import sys; import graftmt.model.checkpoints; from graftmt.tokenization.loading import *\n"
+        "t = checkpoint_tokenizers(sys.argv[1]); t.fingerprint\n"
         "print(t.decode(t.encode_targets(['cat'])), {'torch', 'transformers'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) == "['cat'] set()\n"
@@ -135,19 +134,19 @@ def test_opening_a_checkpoint_imports_neither_torch_nor_transformers(halves, tmp
 
 def test_a_checkpoint_is_not_opened_for_other_languages(halves, tmp_path):
     halves().save(tmp_path)
-    assert Tokenizers.load(tmp_path, toy_config({"source_lang": "kor"})).source_lang == "ko"
+    assert checkpoint_tokenizers(tmp_path, toy_config({"source_lang": "kor"})).source_lang == "ko"
     with pytest.raises(UserError, match=r"data\.target_lang is de, but .* translates ko to en"):
-        Tokenizers.load(tmp_path, toy_config({"target_lang": "de"}))
+        checkpoint_tokenizers(tmp_path, toy_config({"target_lang": "de"}))
 
 
 def test_a_newer_format_and_a_lost_record_are_refused(halves, tmp_path):
     halves().save(tmp_path)
     (tmp_path / "graftmt.json").write_text('{"format_version": 2}')
     with pytest.raises(UserError, match=r"checkpoint format 2.*Upgrade"):
-        Tokenizers.load(tmp_path)
+        checkpoint_tokenizers(tmp_path)
     (tmp_path / "graftmt.json").unlink()
     with pytest.raises(UserError, match=r"graftmt\.json is missing"):
-        Tokenizers.load(tmp_path)
+        checkpoint_tokenizers(tmp_path)
 
 
 @pytest.mark.parametrize("family", ["t5", "marian", "bart", "m2m_100"])
@@ -198,9 +197,9 @@ def test_an_unsettled_language_token_is_asked_for(whole, language, message):
 def test_mbart_gets_the_inputs_that_transformers_trains_it_on(whole, family, tmp_path):
     own = AutoTokenizer.from_pretrained(whole(family), src_lang="ko_KR", tgt_lang="de_DE")
     batch = own(SOURCES[:1], text_target=TARGETS[:1], return_tensors="pt")
-    opened = Tokenizers.load(whole(family), toy_config({"target_lang": "de"}))
+    opened = checkpoint_tokenizers(whole(family), toy_config({"target_lang": "de"}))
     opened.save(tmp_path)
-    for tokenizers in (opened, Tokenizers.load(tmp_path)):
+    for tokenizers in (opened, checkpoint_tokenizers(tmp_path)):
         [labels] = tokenizers.encode_targets(TARGETS[:1])
         assert tokenizers.encode_sources(SOURCES[:1]) == batch.input_ids.tolist()
         assert [tokenizers.start_id, *labels[:-1]] == shift_tokens_right(batch.labels, 1)[0, : len(labels)].tolist()
@@ -211,14 +210,14 @@ def test_mbart_gets_the_inputs_that_transformers_trains_it_on(whole, family, tmp
     direct = load_tokenizers(toy_config({"source_lang": "fr"}, checkpoint=whole(family)))
     assert (second.start_id, second.source_side.frame) == (direct.start_id, direct.source_side.frame)
     with pytest.raises(UserError, match=r"translates many languages\. Set data\.source_lang"):
-        Tokenizers.load(whole(family))
+        checkpoint_tokenizers(whole(family))
 
 
 def test_an_unknown_family_never_runs_without_its_language_tokens(whole, tmp_path):
     folder = shutil.copytree(whole("nllb"), tmp_path / "model")
     (folder / "config.json").write_text('{"model_type": "seamless_m4t"}')
     with pytest.raises(UserError, match="seamless_m4t model with language tokens"):
-        Tokenizers.load(folder, toy_config())
+        checkpoint_tokenizers(folder, toy_config())
 
 
 def test_a_multilingual_marian_model_gets_the_target_language_in_its_source(whole, tmp_path):

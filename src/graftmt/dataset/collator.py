@@ -33,18 +33,16 @@ class Collator:
         positions = np.flatnonzero(is_real)
         if self._few_shapes:
             positions = np.concatenate([positions, np.flatnonzero(~is_real)])[: _rounded(len(positions))]
-        decoder_input_ids = np.roll(np.where(is_real, labels, tokenizers.pad_id), 1, axis=1)
-        decoder_input_ids[:, 0] = tokenizers.start_id
         batch = {
             "input_ids": ids,
             "attention_mask": mask,
-            "decoder_input_ids": decoder_input_ids,
+            "decoder_input_ids": tokenizers.decoder_inputs(np.where(is_real, labels, tokenizers.pad_id)),
             # Padding comes last, where causal attention cannot see it. A mask by value would hide GPT-2's start token.
             "decoder_attention_mask": np.ones_like(labels),
             "labels": labels,
             "positions": positions,
         }
-        return {key: torch.from_numpy(array).long() for key, array in batch.items()}
+        return {key: torch.from_numpy(array).long().contiguous() for key, array in batch.items()}
 
 
 def unscored(example: Example) -> Example:

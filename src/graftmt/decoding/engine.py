@@ -14,10 +14,6 @@ QUANTIZATIONS = ("int8", "float16", "bfloat16")
 MAX_LOGITS = 2**26
 
 
-class Unsupported(Exception):
-    """Why CTranslate2 cannot do a job as transformers would."""
-
-
 @dataclass(frozen=True)
 class EngineOptions:
     device: str = "auto"

@@ -10,12 +10,13 @@ from graftmt.decoding.ctranslate import cuda
 from graftmt.decoding.ctranslate.cache import cached_conversion
 from graftmt.decoding.ctranslate.engine import CTranslate2Engine, is_converted
 from graftmt.decoding.ctranslate.options import check_honoured
-from graftmt.decoding.engine import Engine, EngineOptions, Unsupported
+from graftmt.decoding.engine import Engine, EngineOptions
 from graftmt.decoding.settings import Settings, checkpoint_settings
-from graftmt.errors import UserError
+from graftmt.errors import Unsupported, UserError
 from graftmt.model.checkpoints import load_model
 from graftmt.progress import activity
 from graftmt.store.runs import find_checkpoint
+from graftmt.tokenization.loading import checkpoint_tokenizers
 from graftmt.tokenization.pair import Tokenizers
 
 logger = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ def open_checkpoint(path: str | Path, config: Config, options: EngineOptions) ->
     if (options.engine, options.quantization) == ("transformers", "int8"):
         raise UserError("Only CTranslate2 runs int8. Remove --engine or --quantization.")
 
-    tokenizers = Tokenizers.load(folder, config)
+    tokenizers = checkpoint_tokenizers(folder, config)
     settings = checkpoint_settings(folder, tokenizers, config)
     if options.engine != "transformers":
         required = exported or options.engine == "ctranslate2" or options.quantization == "int8"

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from graftmt.config import Config, GenerateConfig
 from graftmt.config.section import unknown_key
 from graftmt.errors import UserError
+from graftmt.families import within_positions
 from graftmt.store.files import read_json
-from graftmt.tokenization.checks import length_limit
 from graftmt.tokenization.pair import Tokenizers
 
 if TYPE_CHECKING:
@@ -113,11 +113,6 @@ def resolve_settings(
     settings = {key: value for key, value in settings.items() if value is not None and key not in idle}
     check_list_length(settings, settings.get("num_return_sequences", 1))
     return settings
-
-
-def within_positions(tokens: int, half: str, model_config: Mapping[str, Any]) -> int:
-    """`tokens`, or as many as the encoder or decoder has positions for."""
-    return length_limit(tokens, False, "", half, model_config.get(half, model_config))
 
 
 def check_list_length(settings: Settings, count: int) -> None:

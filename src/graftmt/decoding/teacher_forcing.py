@@ -28,17 +28,15 @@ def teacher_forced_loss(
 @torch.no_grad()
 def _batch_loss(model: PreTrainedModel, tokenizers: Tokenizers, batch: list[tuple[list[int], list[int]]]) -> float:
     source_ids, source_mask = padded([source for source, _ in batch], tokenizers.source_pad_id, model.device)
-    decoder_rows = [[tokenizers.start_id, *labels[:-1]] for _, labels in batch]
-    decoder_ids, real = padded(decoder_rows, tokenizers.pad_id, model.device)
+    labels, real = padded([labels for _, labels in batch], tokenizers.pad_id, model.device)
     # The output layer is the costliest, so it sees real positions only: (batch, length, width) to (1, tokens, width).
     with model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: inputs[0][real][None]):
         logits = model(
             input_ids=source_ids,
             attention_mask=source_mask.long(),
-            decoder_input_ids=decoder_ids,
+            decoder_input_ids=tokenizers.decoder_inputs(labels),
             decoder_attention_mask=real.long(),
             use_cache=False,
         ).logits[0]
     advance(len(batch))
-    targets = torch.tensor([label for _, labels in batch for label in labels], device=logits.device)
-    return torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum").item()
+    return torch.nn.functional.cross_entropy(logits.float(), labels[real], reduction="sum").item()

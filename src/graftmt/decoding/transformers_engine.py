@@ -67,14 +67,14 @@ class TransformersEngine:
     @torch.no_grad()
     def score(self, source: list[int], ids: list[int]) -> float:
         """As `Hypothesis.score`. `generate` gives it only with every step's logits, which can take gigabytes."""
-        shifted = [self.settings["decoder_start_token_id"], *ids[:-1]]
-        inputs, mask, labels = torch.tensor([shifted, [1] * len(ids), ids], device=self.model.device)
-        decoder = {"decoder_input_ids": inputs[None], "decoder_attention_mask": mask[None]}
+        labels = torch.tensor([ids], device=self.model.device)
+        inputs = self._tokenizers.decoder_inputs(labels)
+        decoder = {"decoder_input_ids": inputs, "decoder_attention_mask": torch.ones_like(inputs)}
         logits = self.model(**self._inputs([source]), **decoder).logits[0]
         # A forced token costs nothing.
         forced_end = "forced_eos_token_id" in self.settings and hit_cap(source, ids, self.settings)
         chosen = slice(int("forced_bos_token_id" in self.settings), len(ids) - forced_end)
-        loss = torch.nn.functional.cross_entropy(logits[chosen].float(), labels[chosen], reduction="sum").item()
+        loss = torch.nn.functional.cross_entropy(logits[chosen].float(), labels[0, chosen], reduction="sum").item()
         return -loss / len(ids) ** self.settings.get("length_penalty", 1.0)
 
     def _batches(self, lengths: list[int], count: int) -> list[Batch]:

@@ -21,7 +21,7 @@ from graftmt.scoring.metrics import check_metrics, refuse_long_lines
 from graftmt.store.files import user_path, write_json, write_text
 from graftmt.store.runs import run_folder_of
 from graftmt.tokenization.fixed import config_for
-from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.loading import checkpoint_tokenizers
 
 logger = logging.getLogger(__name__)
 
@@ -127,7 +127,7 @@ def save_comparison(systems: Sequence[System], folder: Path) -> None:
 def _languages(checkpoints: Checkpoints, config: Config) -> tuple[str, str]:
     found: dict[tuple[str, ...], tuple[str, str, str]] = {}
     for name, folder in checkpoints:
-        tokenizers = Tokenizers.load(folder, config_for(folder, dict(checkpoints).values(), config))
+        tokenizers = checkpoint_tokenizers(folder, config_for(folder, dict(checkpoints).values(), config))
         source, target = tokenizers.source_lang, tokenizers.target_lang
         if not (source and target):
             raise UserError(f"{name} does not record its languages. Give --data.source_lang and --data.target_lang.")

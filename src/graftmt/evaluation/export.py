@@ -10,17 +10,18 @@ from graftmt.corpus.splits import saved_splits
 from graftmt.decoding.ctranslate.conversion import probe_sentences, quantize_model, write_checked_model
 from graftmt.decoding.ctranslate.engine import CTranslate2Engine, is_converted
 from graftmt.decoding.ctranslate.options import check_honoured
-from graftmt.decoding.engine import EngineOptions, Unsupported
+from graftmt.decoding.engine import EngineOptions
 from graftmt.decoding.settings import SETTINGS_FILE, Settings, checkpoint_settings
 from graftmt.decoding.transformers_engine import TransformersEngine
 from graftmt.decoding.translator import Translator
-from graftmt.errors import UserError
+from graftmt.errors import Unsupported, UserError
 from graftmt.evaluation.comparison import EvaluationSet, find_evaluation_set
 from graftmt.model.checkpoints import load_model
 from graftmt.scoring.metrics import score_corpus
 from graftmt.store.files import write_json
 from graftmt.store.outputs import output_folder
 from graftmt.store.runs import find_checkpoint, run_folder_of
+from graftmt.tokenization.loading import checkpoint_tokenizers
 from graftmt.tokenization.pair import Tokenizers
 
 logger = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def export_checkpoint(
     checkpoint = find_checkpoint(name)
     if is_converted(checkpoint):
         raise UserError(f"{name} is already an export. Give the checkpoint that it was made from.")
-    tokenizers = Tokenizers.load(checkpoint, config)
+    tokenizers = checkpoint_tokenizers(checkpoint, config)
     settings = checkpoint_settings(checkpoint, tokenizers, config)
     inputs = [checkpoint, config.model.source_tokenizer, config.model.target_tokenizer]
     run, validation = run_folder_of(checkpoint), None

@@ -16,7 +16,7 @@ from graftmt.scoring.comparison import System
 from graftmt.scoring.significance import paired_bootstrap
 from graftmt.store.files import read_json
 from graftmt.store.runs import find_checkpoint, run_folder_of
-from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.loading import checkpoint_tokenizers
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ def _prepare_again(run: Path) -> Path:
     # Embedding the corpus again could take hours.
     clean = data.clean.model_copy(update={"misaligned": False})
     data = data.model_copy(update={"clean": clean, "cache_dir": None})
-    corpus = prepare_corpus(data, Tokenizers.load(find_checkpoint(run)))
+    corpus = prepare_corpus(data, checkpoint_tokenizers(find_checkpoint(run)))
     if corpus.fingerprint != read_json(run / "run.json").get("data", {}).get("pairs"):
         logger.warning("These are not exactly the pairs that %s trained on, so its overlap is an estimate.", run)
     return corpus.folder

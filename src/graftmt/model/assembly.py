@@ -1,4 +1,4 @@
-"""The model to train: two halves grafted together, an earlier run, or a whole pretrained model."""
+"""The model to train: an encoder grafted onto a decoder, an earlier run, or a pretrained seq2seq model."""
 
 import logging
 from dataclasses import dataclass, field
@@ -20,21 +20,19 @@ from transformers import (
 from graftmt.config import Config, ModelConfig
 from graftmt.config.model import RANDOM
 from graftmt.errors import UserError
-from graftmt.families import FAMILIES, check_family
+from graftmt.families import GRAFT, check_family, family_of, layers_of, stacks_of
+from graftmt.languages import STACK_OF
 from graftmt.model.embeddings import change_vocabulary
-from graftmt.model.weights import load_weights, quietly, set_special_ids
+from graftmt.model.weights import load_weights, names_of, quietly, set_special_ids
 from graftmt.store.files import read_json
 from graftmt.store.hub import SOURCE_FOLDER, has_tokenizer, model_folder, tokenizer_folder
 from graftmt.store.runs import find_checkpoint
-from graftmt.tokenization.checks import OFFSET_POSITIONS
-from graftmt.tokenization.loading import GRAFT, HALF_OF
 from graftmt.tokenization.pair import Tokenizers, read_record
 from graftmt.tokenization.reading import read_side
 from graftmt.tokenization.side import Side
 
 logger = logging.getLogger(__name__)
 
-_NEW_IN_A_DECODER = ("crossattention", "ln_cross_attn", "cls.predictions", "lm_head")
 # GELU is all but a straight line from here up.
 _PAST_THE_BEND = 3.0
 _LOGIT_DEVIATION = 2.0
@@ -53,14 +51,16 @@ class Assembled:
 
 def check_model(model: ModelConfig) -> None:
     """Refuse an unsupported architecture from its config alone, before data is prepared or weights are fetched."""
-    for role in ["checkpoint"] if model.checkpoint else HALF_OF.values():
+    for role in ["checkpoint"] if model.checkpoint else STACK_OF.values():
         name, key = getattr(model, role), f"model.{role}"
         if not name or (role, name) == ("decoder", RANDOM):
             continue
         folder = find_checkpoint(name, key, weights=False) if model.checkpoint else tokenizer_folder(name, key)
         found = read_json(folder / "config.json")
         is_graft = model.checkpoint and found.get("model_type") == GRAFT
-        for part, config in ({half: found[half] for half in HALF_OF.values()} if is_graft else {role: found}).items():
+        for part, config in (
+            {stack: found[stack] for stack in STACK_OF.values()} if is_graft else {role: found}
+        ).items():
             check_family(config.get("model_type"), part, name)
         if model.trust_remote_code and "auto_map" in found:
             raise UserError(
@@ -79,46 +79,31 @@ def config_of(name: str, role: str) -> PreTrainedConfig:
 
 def build_model(config: Config, tokenizers: Tokenizers) -> Assembled:
     check_model(config.model)
-    assembled = (_from_checkpoint if config.model.checkpoint else _from_halves)(config.model, tokenizers)
+    assembled = (_from_checkpoint if config.model.checkpoint else _of_new_graft)(config.model, tokenizers)
     model = assembled.model
-    for side, half in HALF_OF.items():
-        _check_ids_fit(getattr(tokenizers, f"{side}_side"), getattr(model.base_model, half), side, half)
+    for side, role in STACK_OF.items():
+        stack = stacks_of(model)[role]
+        _check_ids_fit(getattr(tokenizers, f"{side}_side"), stack, side, role)
+        # DDP fails on a weight that gets no gradient.
+        for weight in family_of(stack).untrained(stack):
+            weight.requires_grad_(False)
     set_special_ids(model, tokenizers)
-    # BERT's pooler gets no gradient, which breaks DDP. It stays only so that stock loading misses nothing.
-    # Marian's sinusoidal positions are never saved, so what they learnt would be lost.
-    for name, parameter in model.named_parameters():
-        if "pooler." in name or (model.config.model_type == "marian" and "embed_positions" in name):
-            parameter.requires_grad_(False)
     # A layer that is skipped at random gets no gradient either.
     for module in model.modules():
         if hasattr(module, "layerdrop"):
             module.layerdrop = 0.0
     assembled.new_parameters &= {name for name, parameter in model.named_parameters() if parameter.requires_grad}
-    _allow_mixed_precision(model)
     model.train()
     return assembled
 
 
-class _ToFloat32(torch.nn.Module):
-    def forward(self, scores: torch.Tensor) -> torch.Tensor:
-        return scores.float()
-
-
-def _allow_mixed_precision(model: PreTrainedModel) -> None:
-    """The first DeBERTa masks its scores with float32's minimum, which overflows under autocast."""
-    for module in model.modules():
-        # This optional layer, which is absent by default, runs just before the mask.
-        if getattr(module, "head_logits_proj", False) is None:
-            module.head_logits_proj = _ToFloat32()
-
-
-def _from_halves(settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:
-    encoder, _, source_rows = _load_half("source", settings, tokenizers.source_side)
+def _of_new_graft(settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:
+    encoder, _, source_rows = _load_stack("source", settings, tokenizers.source_side)
     if settings.decoder == RANDOM:
         decoder = _random_decoder(settings, tokenizers)
         missing, target_rows = set(decoder.state_dict()), list(range(tokenizers.target_side.size))
     else:
-        decoder, missing, target_rows = _load_half("target", settings, tokenizers.target_side)
+        decoder, missing, target_rows = _load_stack("target", settings, tokenizers.target_side)
         _pass_through_missing_head(decoder, missing)
     new = {f"decoder.{name}" for name in missing} | {"enc_to_dec_proj.weight", "enc_to_dec_proj.bias"}
     with quietly():
@@ -126,26 +111,34 @@ def _from_halves(settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:
     return Assembled(model, True, new, source_rows, target_rows)
 
 
-def _load_half(side: str, settings: ModelConfig, tokenizer: Side) -> tuple[PreTrainedModel, set[str], list[int]]:
-    half, is_decoder = HALF_OF[side], side == "target"
-    name = getattr(settings, half)
-    folder = model_folder(name, f"model.{half}")
+def _load_stack(side: str, settings: ModelConfig, tokenizer: Side) -> tuple[PreTrainedModel, set[str], list[int]]:
+    stack, is_decoder = STACK_OF[side], side == "target"
+    name = getattr(settings, stack)
+    folder = model_folder(name, f"model.{stack}")
     with quietly():
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if is_decoder or getattr(config, "is_decoder", False):
         config.update({"is_decoder": is_decoder, "add_cross_attention": is_decoder})
     # The pad id's row gets no gradient, and some configs give another id than their tokenizer pads with.
     pad_id = tokenizer.role_id("pad_token") or 0
-    if config.model_type not in OFFSET_POSITIONS and pad_id < config.vocab_size:
+    if not family_of(config.to_dict()).positions_follow_pad and pad_id < config.vocab_size:
         config.pad_token_id = pad_id
-    auto_class, may_lack = (AutoModelForCausalLM, _NEW_IN_A_DECODER) if is_decoder else (AutoModel, ())
-    model, missing = load_weights(auto_class, folder, name, may_lack, config=config)
+    model, missing = load_weights(
+        AutoModelForCausalLM if is_decoder else AutoModel, folder, name, _added, config=config
+    )
     # Weights with no tokenizer beside them were trained with the one that is named.
     if not (getattr(settings, f"{side}_tokenizer") and has_tokenizer(folder)):
         return model, missing, []
-    own = read_side(folder, f"model.{half}", is_decoder, settings.trust_remote_code)
+    own = read_side(folder, f"model.{stack}", is_decoder, settings.trust_remote_code)
     model, new_rows = change_vocabulary(model, own, tokenizer)
     return model, missing, new_rows
+
+
+def _added(stack: PreTrainedModel) -> set[torch.nn.Parameter]:
+    """The weights that making it a decoder adds: cross-attention, and a head if it came without one."""
+    grafted = [module for layer in layers_of(stack) for module in family_of(stack).grafted_modules(layer)]
+    head = set(stack.parameters()) - set(stack.base_model.parameters())
+    return {*torch.nn.ModuleList(grafted).parameters(), *head}
 
 
 def _random_decoder(settings: ModelConfig, tokenizers: Tokenizers) -> PreTrainedModel:
@@ -167,16 +160,13 @@ def _random_decoder(settings: ModelConfig, tokenizers: Tokenizers) -> PreTrained
 @torch.no_grad()
 def _pass_through_missing_head(decoder: PreTrainedModel, missing: set[str]) -> None:
     """Sentence encoders ship no language-model head, and a random one would scramble the tied embeddings."""
-    path = FAMILIES[decoder.config.model_type].head_transform
-    if f"{path}.weight" in missing:
-        dense = decoder.get_submodule(path)
-        torch.nn.init.eye_(dense.weight)
+    head = family_of(decoder).head(decoder)
+    if head and names_of(decoder, [head.dense.weight]) <= missing:
+        torch.nn.init.eye_(head.dense.weight)
         # The LayerNorm that follows removes this offset again.
-        dense.bias.fill_(_PAST_THE_BEND)
+        head.dense.bias.fill_(_PAST_THE_BEND)
         # Embeddings that never served as an output layer can be too short to give any token a high probability.
-        transform = decoder.get_submodule(str(path).rpartition(".")[0])
-        norm = next(part for part in transform.modules() if isinstance(part, torch.nn.LayerNorm))
-        norm.weight.fill_(_LOGIT_DEVIATION / decoder.get_output_embeddings().weight.norm(dim=1).median())
+        head.norm.weight.fill_(_LOGIT_DEVIATION / decoder.get_output_embeddings().weight.norm(dim=1).median())
 
 
 def _from_checkpoint(settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:
@@ -190,7 +180,7 @@ def _from_checkpoint(settings: ModelConfig, tokenizers: Tokenizers) -> Assembled
             model = AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
     else:
         model, _ = load_weights(AutoModelForSeq2SeqLM, folder, name)
-    replace_tokenizers = _replace_in_graft if model.config.model_type == GRAFT else _replace_in_whole
+    replace_tokenizers = _replace_in_graft if model.config.model_type == GRAFT else _replace_in_seq2seq
     assembled = replace_tokenizers(model, folder, settings, tokenizers)
     if random:
         assembled.new_parameters = set(assembled.model.state_dict())
@@ -214,7 +204,9 @@ def _replace_in_graft(model: PreTrainedModel, folder: Path, settings: ModelConfi
     return Assembled(changed, False, set(), source_rows, target_rows)
 
 
-def _replace_in_whole(model: PreTrainedModel, folder: Path, settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:
+def _replace_in_seq2seq(
+    model: PreTrainedModel, folder: Path, settings: ModelConfig, tokenizers: Tokenizers
+) -> Assembled:
     if not (settings.source_tokenizer or settings.target_tokenizer) or not has_tokenizer(folder):
         return Assembled(model, needs_bridge=False)
     if tokenizers.source_side.backend.get_vocab() != tokenizers.target_side.backend.get_vocab():
@@ -227,8 +219,8 @@ def _replace_in_whole(model: PreTrainedModel, folder: Path, settings: ModelConfi
     return Assembled(model, False, set(), new_rows, new_rows)
 
 
-def _check_ids_fit(tokenizer: Side, half: PreTrainedModel, side: str, role: str) -> None:
-    if tokenizer.size > (rows := half.get_input_embeddings().num_embeddings):
+def _check_ids_fit(tokenizer: Side, stack: PreTrainedModel, side: str, role: str) -> None:
+    if tokenizer.size > (rows := stack.get_input_embeddings().num_embeddings):
         raise UserError(
             f"The {side} tokenizer {tokenizer.name} has ids up to {tokenizer.size - 1}, but the {role}'s embedding "
             f"table has {rows} rows. Use the tokenizer that the {role} was trained with. If this is it, with tokens "

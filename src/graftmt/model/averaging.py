@@ -12,6 +12,7 @@ from graftmt.config import Config
 from graftmt.errors import UserError
 from graftmt.model.checkpoints import load_model, save_checkpoint
 from graftmt.store.runs import run_folder_of
+from graftmt.tokenization.loading import checkpoint_tokenizers
 from graftmt.tokenization.pair import Tokenizers
 
 logger = logging.getLogger(__name__)
@@ -24,9 +25,11 @@ _INCIDENTAL = ("drop", "_name_or_path", "transformers_version", "dtype", "use_ca
 def average_checkpoints(checkpoints: Sequence[Path], output: Path, config: Config | None = None) -> None:
     """Holds two models at a time. Generation settings and length limits come from the first checkpoint."""
     first, *others = checkpoints
-    tokenizers = Tokenizers.load(first, config)
+    tokenizers = checkpoint_tokenizers(first, config)
     for other in others:
-        _refuse_differences(first, other, _text_settings(tokenizers), _text_settings(Tokenizers.load(other, config)))
+        _refuse_differences(
+            first, other, _text_settings(tokenizers), _text_settings(checkpoint_tokenizers(other, config))
+        )
     if len({run.resolve() for run in map(run_folder_of, checkpoints) if run}) > 1:
         logger.warning("These come from different runs. Their mean is useful only if they began from the same weights.")
 

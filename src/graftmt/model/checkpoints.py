@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graftmt.errors import UserError
-from graftmt.families import FAMILIES
+from graftmt.families import family_of
 from graftmt.store.files import flush_to_disk, read_json
 from graftmt.store.folders import atomic_folder
 from graftmt.store.runs import COMPLETE_MARK
@@ -22,9 +22,8 @@ def load_model(folder: str | Path, tokenizers: Tokenizers | None = None) -> "Pre
 
     folder = Path(folder)
     read_record(folder)
-    family = FAMILIES.get(read_json(folder / "config.json").get("model_type", ""))
-    if family and "checkpoint" not in family.roles:
-        raise UserError(f"{folder} is not a sequence-to-sequence model. Give a run, or a whole model such as T5.")
+    if {"encoder", "decoder"} & set(family_of(read_json(folder / "config.json")).roles):
+        raise UserError(f"{folder} is not a sequence-to-sequence model. Give a run, or a pretrained one such as T5.")
     model, _ = load_weights(AutoModelForSeq2SeqLM, folder, str(folder))
     if tokenizers:
         set_special_ids(model, tokenizers)
@@ -32,7 +31,7 @@ def load_model(folder: str | Path, tokenizers: Tokenizers | None = None) -> "Pre
 
 
 def save_checkpoint(model: "PreTrainedModel", tokenizers: Tokenizers, folder: str | Path) -> None:
-    """Write a folder that stock transformers loads. A new folder appears whole or not at all."""
+    """Write a folder that stock transformers loads. A new folder appears atomically."""
     from graftmt.model.weights import quietly
 
     with atomic_folder(Path(folder)) as scratch, quietly():

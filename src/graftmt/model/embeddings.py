@@ -1,18 +1,13 @@
 """A pretrained model under a new tokenizer: each token starts from the pretrained ones that spell it."""
 
 import copy
-import re
 
 import torch
 from torch.nn.functional import embedding_bag
 from transformers import PreTrainedModel
 
-from graftmt.tokenization.checks import OFFSET_POSITIONS
+from graftmt.families import family_of
 from graftmt.tokenization.side import ROLES, Side
-
-_BY_TOKEN = re.compile(
-    r"(word_embeddings|wte|shared|embed_tokens)\.weight$|(lm_head|predictions)(\.decoder)?\.(weight|bias)$|final_logits_bias"
-)
 
 
 def change_vocabulary(model: PreTrainedModel, old: Side, new: Side) -> tuple[PreTrainedModel, list[int]]:
@@ -23,18 +18,14 @@ def change_vocabulary(model: PreTrainedModel, old: Side, new: Side) -> tuple[Pre
     config = copy.deepcopy(model.config)
     config.update({"vocab_size": new.size, "pad_token_id": new.role_id("pad_token")})
     config.update({key: new.role_id(key.removesuffix("_id")) for key in ("bos_token_id", "eos_token_id")})
-    if config.model_type == "marian":
-        config.decoder_vocab_size = new.size
 
-    state = model.state_dict()
+    state, family = model.state_dict(), family_of(model)
+    tables = {table.data_ptr() for table in family.token_tables(model)}
     for name, tensor in state.items():
-        if _BY_TOKEN.search(name):
-            is_row = "final_logits" in name
+        if tensor.data_ptr() in tables:
+            is_row = len(tensor) == 1
             state[name] = average_rows(tensor.T, spellings).T if is_row else average_rows(tensor, spellings)
-        elif name.endswith("position_embeddings.weight") and config.model_type in OFFSET_POSITIONS:
-            unused = tensor.new_zeros(config.pad_token_id, tensor.shape[1])
-            state[name] = torch.cat([unused, tensor[model.config.pad_token_id :]])
-            config.max_position_embeddings = len(state[name])
+    family.resize_vocabulary(config, state, model.config)
     # Built anew, since layers read the pad id and the sizes only then.
     changed = type(model)(config)
     changed.load_state_dict(state)

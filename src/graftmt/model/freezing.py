@@ -10,23 +10,23 @@ from transformers import EncoderDecoderModel, PreTrainedModel
 
 from graftmt.config.resolved import ModelSettings
 from graftmt.errors import UserError
-from graftmt.families import CrossAttention, cross_attention_of, halves_of, layers_of
+from graftmt.families import family_of, layers_of, stacks_of
+from graftmt.families.parts import Attention
 from graftmt.model.assembly import Assembled
 
 
 def keep_layers(assembled: Assembled, settings: ModelSettings) -> None:
-    """A half's top layers serve its own training task. Those below know more about each word."""
+    """The top layers serve the pretraining task. Those below know more about each word."""
     model = assembled.model
-    for half, role in zip(halves_of(model), ("encoder", "decoder"), strict=True):
-        layers, count = layers_of(half), getattr(settings, f"{role}_layers")
+    for role, stack in stacks_of(model).items():
+        layers, count = layers_of(stack), getattr(settings, f"{role}_layers")
         if count is None:
             continue
         if not isinstance(model, EncoderDecoderModel):
-            raise UserError(f"model.{role}_layers cannot shorten a whole model. Remove it.")
+            raise UserError(f"model.{role}_layers cannot shorten a pretrained seq2seq model. Remove it.")
         if count > len(layers):
             raise UserError(f"model.{role}_layers is {count}, but the {role} has {len(layers)} layers.")
-        del layers[count:]
-        half.config.num_hidden_layers = count
+        family_of(stack).keep_layers(stack, count)
     assembled.new_parameters &= dict(model.named_parameters()).keys()
 
 
@@ -35,22 +35,20 @@ def freeze(assembled: Assembled, settings: ModelSettings) -> set[str]:
     model = assembled.model
     parameters = dict(model.named_parameters())
     new = {parameters[name] for name in assembled.new_parameters}
-    encoder, decoder = halves_of(model)
+    encoder, decoder = stacks_of(model).values()
     tables = {
         encoder.get_input_embeddings().weight: assembled.new_source_rows,
         decoder.get_input_embeddings().weight: assembled.new_target_rows,
         model.get_output_embeddings().weight: assembled.new_target_rows,
     }
-    for half, role in ((encoder, "encoder"), (decoder, "decoder")):
-        for parameter in _lowest(half, getattr(settings, f"frozen_{role}_layers"), role):
+    for role, stack in stacks_of(model).items():
+        for parameter in _lowest(stack, getattr(settings, f"frozen_{role}_layers"), role):
             if parameter not in new and parameter not in tables:
                 parameter.requires_grad_(False)
     if assembled.needs_bridge:
         layers = layers_of(decoder)
-        for layer, attention in zip(
-            layers[: min(settings.frozen_decoder_layers, len(layers) // 3)], cross_attention_of(decoder), strict=False
-        ):
-            _silence(layer, attention)
+        for layer in layers[: min(settings.frozen_decoder_layers, len(layers) // 3)]:
+            _silence(layer, family_of(decoder).cross_attention(layer))
     if settings.freeze_embeddings:
         for table, new_rows in tables.items():
             if new_rows:
@@ -63,19 +61,20 @@ def freeze(assembled: Assembled, settings: ModelSettings) -> set[str]:
     return {name for name, parameter in parameters.items() if parameter in new}
 
 
-def _lowest(half: PreTrainedModel, count: int, role: str) -> list[nn.Parameter]:
+def _lowest(stack: PreTrainedModel, count: int, role: str) -> list[nn.Parameter]:
     """The parameters of `count` layers and of all below them, such as positions, but not of their cross-attention."""
-    layers = layers_of(half)
+    layers = layers_of(stack)
     if count > len(layers):
         raise UserError(f"model.frozen_{role}_layers is {count}, but the {role} has {len(layers)} layers.")
     if not count:
         return []
     in_layers = set(layers.parameters())
-    below = takewhile(lambda parameter: parameter not in in_layers, half.base_model.parameters())
-    return [*below, *(parameter for name, parameter in layers[:count].named_parameters() if "cross" not in name)]
+    below = takewhile(lambda parameter: parameter not in in_layers, stack.base_model.parameters())
+    grafted = nn.ModuleList(module for layer in layers for module in family_of(stack).grafted_modules(layer))
+    return [*below, *(set(layers[:count].parameters()) - set(grafted.parameters()))]
 
 
-def _silence(layer: nn.Module, attention: CrossAttention) -> None:
+def _silence(layer: nn.Module, attention: Attention) -> None:
     """The lowest layers gain little from the source, and without it the backward pass can stop above them."""
     layer.requires_grad_(False)
     attention.output.weight.zero_()

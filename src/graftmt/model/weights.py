@@ -1,6 +1,6 @@
 """Weights from a folder, in float32, with transformers' reports turned into ours."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
@@ -12,6 +12,7 @@ from transformers import PreTrainedModel
 from transformers.utils import logging as transformers_logging
 
 from graftmt.errors import UserError
+from graftmt.families import GRAFT, stacks_of
 from graftmt.store.hub import has_weights
 from graftmt.tokenization.pair import Tokenizers
 
@@ -34,9 +35,9 @@ def quietly() -> Iterator[None]:
 
 
 def load_weights(
-    auto_class: Any, folder: Path, name: str, may_lack: tuple[str, ...] = (), **settings: Any
+    auto_class: Any, folder: Path, name: str, may_lack: Callable[[Any], Iterable[Any]] = lambda _: (), **settings: Any
 ) -> tuple[PreTrainedModel, set[str]]:
-    """A model, and the weights that its files lacked. Those must have one of `may_lack` in their names."""
+    """A model, and the weights that its files lacked. `may_lack` gives those of a model that they need not hold."""
     if not has_weights(folder):
         raise UserError(f"{name} holds no weights: it needs model.safetensors or pytorch_model.bin.")
     try:
@@ -46,8 +47,11 @@ def load_weights(
             )
     except (OSError, RuntimeError, ValueError, SafetensorError, UnpicklingError) as error:
         raise UserError(f"Cannot load the model in {name}: {str(error).splitlines()[0]}") from None
-    missing = set(report["missing_keys"])
-    if lost := sorted(key for key in missing if not any(part in key for part in (*may_lack, "pooler."))):
+    stacks = stacks_of(model).values() if model.config.model_type == GRAFT else [model]
+    # Sentence encoders come without a pooler, and nothing reads it.
+    poolers = [stack.pooler for stack in stacks if getattr(stack, "pooler", None)]
+    missing = set(report["missing_keys"]) - names_of(model, torch.nn.ModuleList(poolers).parameters())
+    if lost := sorted(missing - names_of(model, may_lack(model))):
         raise UserError(
             f"{name} lacks {len(lost)} weights of a {model.config.model_type} model, such as {lost[0]}. "
             "It is damaged, or its architecture is defined by code of its own."
@@ -55,7 +59,13 @@ def load_weights(
     # Otherwise every checkpoint would record where this user's cache is.
     model.config.name_or_path = name
     vars(model.config).pop("auto_map", None)
-    return model, {key for key in missing if "pooler." not in key}
+    return model, missing
+
+
+def names_of(model: PreTrainedModel, weights: Iterable[torch.Tensor]) -> set[str]:
+    """A tied weight has several."""
+    wanted = set(weights)
+    return {name for name, weight in model.named_parameters(remove_duplicate=False) if weight in wanted}
 
 
 def set_special_ids(model: PreTrainedModel, tokenizers: Tokenizers) -> None:
@@ -65,7 +75,7 @@ def set_special_ids(model: PreTrainedModel, tokenizers: Tokenizers) -> None:
         "eos_token_id": tokenizers.eos_id,
         "pad_token_id": tokenizers.pad_id,
     }
-    if model.config.model_type == "encoder-decoder":
+    if model.config.model_type == GRAFT:
         ids["bos_token_id"] = tokenizers.start_id
         model.config.decoder.update({"bos_token_id": tokenizers.start_id, "eos_token_id": tokenizers.eos_id})
     model.config.update(ids)

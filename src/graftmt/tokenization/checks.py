@@ -4,7 +4,6 @@ import logging
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 from graftmt.errors import UserError
 from graftmt.tokenization.pair import Tokenizers
@@ -19,9 +18,6 @@ MAX_LOOSE_JAMO_RATE = 0.5
 MIN_RESTORED_RATE = 0.8
 WARN_TOKENS_PER_CHARACTER = 1.5
 
-# These number their positions from just after the pad id.
-OFFSET_POSITIONS = ("roberta", "xlm-roberta")
-_RELATIVE_POSITIONS = ("t5", "mt5")
 _LOOSE_JAMO = re.compile("(##|▁)?[\u1100-\u11ff]")
 
 
@@ -40,30 +36,14 @@ def can_read_target(tokenizers: Tokenizers, targets: Sequence[str]) -> bool:
     return sum(id_ == unknown_id for id_ in as_source) <= 0.02 * len(as_source) and len(as_source) <= 2 * as_target
 
 
-def length_limit(tokens: int, asked: bool, side: str, half: str, half_config: dict[str, Any]) -> int:
-    """`tokens`, if the half has that many positions. A default that is too long is lowered."""
-    model_type = half_config.get("model_type")
-    positions = half_config.get("max_position_embeddings") or half_config.get("n_positions")
-    if not positions or model_type in _RELATIVE_POSITIONS:
-        return tokens
-    if model_type in OFFSET_POSITIONS:
-        positions -= half_config.get("pad_token_id", 1) + 1
-    if asked and tokens > positions:
-        raise UserError(
-            f"data.max_{side}_tokens is {tokens}, but the {half} has {positions} positions. "
-            f"Lower it to {positions}, or choose another {half}."
-        )
-    return min(tokens, positions)
-
-
-def _check_reads(side: Side, texts: Sequence[str], which: str, half: str) -> None:
+def _check_reads(side: Side, texts: Sequence[str], which: str, stack: str) -> None:
     if not (ids := [id_ for row in side.encode(texts, framed=False) for id_ in row]):
         return
     unknown = ids.count(side.role_id("unk_token")) / len(ids)  # type: ignore[arg-type]
     jamo = sum(bool(_LOOSE_JAMO.fullmatch(side.token(id_))) for id_ in ids) / len(ids)
     found = f"The {which} tokenizer {side.name} turns {unknown:.0%} of the {which} text's tokens into the unknown token"
     fix = (
-        f"Check that the columns and languages are the right way round. Then choose a model.{half} that knows the "
+        f"Check that the columns and languages are the right way round. Then choose a model.{stack} that knows the "
         f"language, or train a tokenizer with `graftmt tokenizer` and set model.{which}_tokenizer."
     )
     if unknown + jamo > MAX_LOOSE_JAMO_RATE and jamo:

@@ -1,4 +1,4 @@
-"""The tokenizers that a config asks for: of two halves, of an earlier run, or of a model from plain transformers."""
+"""The tokenizers that a config asks for: of a new graft, of an earlier run, or of a model from plain transformers."""
 
 import logging
 from dataclasses import replace
@@ -8,12 +8,13 @@ from typing import Any
 from graftmt.config import Config
 from graftmt.config.model import RANDOM
 from graftmt.errors import UserError
+from graftmt.families import GRAFT, family_of, within_positions
+from graftmt.languages import STACK_OF
 from graftmt.store.files import read_json, user_path
 from graftmt.store.hub import SOURCE_FOLDER, has_tokenizer, tokenizer_folder
 from graftmt.store.runs import find_checkpoint
-from graftmt.tokenization.checks import length_limit
 from graftmt.tokenization.fixed import refuse_changes
-from graftmt.tokenization.languages import add_language_tokens, task_prefix
+from graftmt.tokenization.languages import add_language_tokens
 from graftmt.tokenization.pair import Tokenizers, read_record, read_saved
 from graftmt.tokenization.reading import add_leading_space, read_side
 from graftmt.tokenization.side import Side
@@ -21,15 +22,12 @@ from graftmt.tokenization.special import set_source_tokens, set_target_tokens
 
 logger = logging.getLogger(__name__)
 
-GRAFT = "encoder-decoder"
-HALF_OF = {"source": "encoder", "target": "decoder"}
-
 
 def load_tokenizers(config: Config) -> Tokenizers:
     """The tokenizers to train with."""
     model = config.model
     if not model.checkpoint:
-        return _of_halves(config)
+        return _of_new_graft(config)
     folder = find_checkpoint(model.checkpoint, "model.checkpoint", weights=False)
     if read_record(folder):
         return _of_earlier_run(folder, config)
@@ -37,8 +35,9 @@ def load_tokenizers(config: Config) -> Tokenizers:
     return _of_plain_model(folder, config, None if user_path(model.checkpoint).exists() else model.checkpoint)
 
 
-def checkpoint_tokenizers(folder: Path, config: Config) -> Tokenizers:
-    """The tokenizers to translate with."""
+def checkpoint_tokenizers(folder: str | Path, config: Config | None = None) -> Tokenizers:
+    """The tokenizers to translate with. For a checkpoint from plain transformers, `config` supplies what it lacks."""
+    folder, config = Path(folder), config or Config()
     if not read_record(folder):
         return _of_plain_model(folder, config)
     saved = read_saved(folder)
@@ -52,17 +51,17 @@ def checkpoint_tokenizers(folder: Path, config: Config) -> Tokenizers:
     )
 
 
-def _of_halves(config: Config) -> Tokenizers:
+def _of_new_graft(config: Config) -> Tokenizers:
     model = config.model
     if not (model.encoder and model.decoder):
         raise UserError("Set model.encoder and model.decoder, or model.checkpoint, or start from --config ko2en.yaml.")
-    halves = {"encoder": model.encoder} | ({} if model.decoder == RANDOM else {"decoder": model.decoder})
+    stacks = {"encoder": model.encoder} | ({} if model.decoder == RANDOM else {"decoder": model.decoder})
     configs = {
-        half: read_json(tokenizer_folder(name, f"model.{half}") / "config.json") for half, name in halves.items()
+        stack: read_json(tokenizer_folder(name, f"model.{stack}") / "config.json") for stack, name in stacks.items()
     }
     source = _read("source", config, model.encoder, "model.encoder")
     # A new decoder has no tokenizer of its own, and a multilingual encoder's serves both sides.
-    target = _read("target", config, halves.get("decoder", model.encoder), "model.decoder")
+    target = _read("target", config, stacks.get("decoder", model.encoder), "model.decoder")
     add_leading_space(target)
     return _finish(source, target, config, {"model_type": GRAFT, "decoder": {}} | configs, trained={})
 
@@ -89,9 +88,9 @@ def _of_earlier_run(folder: Path, config: Config) -> Tokenizers:
 def _of_plain_model(folder: Path, config: Config, name: str | None = None) -> Tokenizers:
     model_config = read_json(folder / "config.json")
     if model_config.get("model_type") == GRAFT:
-        source, target = (_read_plain_half(side, folder, model_config, config) for side in HALF_OF)
+        source, target = (_read_plain_stack(side, folder, model_config, config) for side in STACK_OF)
     else:
-        source, target = (_read(side, config, name or folder, "model.checkpoint") for side in HALF_OF)
+        source, target = (_read(side, config, name or folder, "model.checkpoint") for side in STACK_OF)
     trained = model_config | read_json(folder / "generation_config.json")
     if model_config.get("model_type") != GRAFT and config.model.target_tokenizer and has_tokenizer(folder):
         own = read_side(folder, "model.checkpoint", target=True)
@@ -99,21 +98,21 @@ def _of_plain_model(folder: Path, config: Config, name: str | None = None) -> To
     return _finish(source, target, config, model_config, trained)
 
 
-def _read_plain_half(side: str, folder: Path, model_config: dict[str, Any], config: Config) -> Side:
+def _read_plain_stack(side: str, folder: Path, model_config: dict[str, Any], config: Config) -> Side:
     """Plain transformers saves one tokenizer at most, and does not say whose it is."""
-    half = HALF_OF[side]
+    stack = STACK_OF[side]
     if getattr(config.model, f"{side}_tokenizer"):
         return _read(side, config)
-    rows = model_config[half].get("vocab_size", 0)
+    rows = model_config[stack].get("vocab_size", 0)
     for place in [folder / SOURCE_FOLDER] * (side == "source") + [folder]:
         # Embedding tables are padded to a round size.
         if has_tokenizer(place) and 0 <= rows - (found := _read(side, config, place, "checkpoint")).size < 128:
             return found
-    if name := getattr(config.model, half):
-        return _read(side, config, name, f"model.{half}")
-    example = model_config[half].get("_name_or_path") or "NAME"
+    if name := getattr(config.model, stack):
+        return _read(side, config, name, f"model.{stack}")
+    example = model_config[stack].get("_name_or_path") or "NAME"
     raise UserError(
-        f"{folder} does not hold its {half}'s tokenizer. Name it, as in --model.{side}_tokenizer={example}."
+        f"{folder} does not hold its {stack}'s tokenizer. Name it, as in --model.{side}_tokenizer={example}."
     )
 
 
@@ -140,12 +139,12 @@ def _finish(
     set_source_tokens(source)
     start_id = set_target_tokens(target, model, trained, keep_opening=model_type != GRAFT and bool(trained))
     if not same_task or model.source_lang_token or model.target_lang_token:
-        language_start = add_language_tokens(source, target, model_type, config, source_lang, target_lang)
+        language_start = add_language_tokens(source, target, model_config, config, (source_lang, target_lang))
         if language_start is not None and model.start_token is None:
             start_id = language_start
-    prefix = model.prefix
+    prefix = saved.prefix if saved and same_task and model.prefix == "auto" else model.prefix
     if prefix == "auto":
-        prefix = saved.prefix if saved and same_task else task_prefix(model_config, source_lang, target_lang)
+        prefix = family_of(model_config).task_prefix(model_config, source_lang, target_lang)
     return Tokenizers(
         source, target, start_id, source_lang, target_lang, prefix, **_limits(config, model_config, saved)
     )
@@ -156,7 +155,12 @@ def _limits(config: Config, model_config: dict[str, Any], saved: Tokenizers | No
     asked = config.data.model_fields_set
     keys = ("max_source_tokens", "max_target_tokens", "overlong")
     limits = {key: getattr(saved if saved and key not in asked else config.data, key) for key in keys}
-    for side, half in HALF_OF.items():
-        key = f"max_{side}_tokens"
-        limits[key] = length_limit(limits[key], key in asked, side, half, model_config.get(half, model_config))
+    for side, stack in STACK_OF.items():
+        tokens = limits[key := f"max_{side}_tokens"]
+        limits[key] = room = within_positions(tokens, stack, model_config)
+        if key in asked and room < tokens:
+            raise UserError(
+                f"data.{key} is {tokens}, but the {stack} has {room} positions. "
+                f"Lower it to {room}, or choose another {stack}."
+            )
     return limits

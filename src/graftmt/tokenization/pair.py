@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graftmt.config import Config
 from graftmt.errors import UserError
 from graftmt.store.files import read_json, write_json
 from graftmt.store.hub import RECORD_FILE, SOURCE_FOLDER
@@ -74,7 +73,7 @@ class Tokenizers:
         return self.source_side.encode([self.prefix + text for text in texts])
 
     def encode_targets(self, texts: Sequence[str]) -> list[list[int]]:
-        """Labels: `y + [eos]`. The decoder's input is `[start_id] + y`."""
+        """Labels, each of which ends with the EOS id."""
         return self.target_side.encode(texts)
 
     def truncate_source(self, ids: list[int]) -> list[int]:
@@ -90,6 +89,12 @@ class Tokenizers:
         encoded = zip(self.encode_sources(sources), self.encode_targets(targets), strict=True)
         return [(self.truncate_source(source), self.truncate_target(labels)) for source, labels in encoded]
 
+    def decoder_inputs(self, labels: Any) -> Any:
+        """An array or tensor of (batch, length) labels, shifted right by the start id."""
+        inputs = labels[:, [0, *range(labels.shape[1] - 1)]]
+        inputs[:, 0] = self.start_id
+        return inputs
+
     def decode(self, batch: Sequence[Sequence[int]]) -> list[str]:
         """Target ids to text, dropping control tokens only."""
         return self.target_side.decode(batch)
@@ -102,13 +107,6 @@ class Tokenizers:
         names = {"source_tokenizer": self.source_side.name, "target_tokenizer": self.target_side.name}
         write_json(folder / RECORD_FILE, {"format_version": FORMAT_VERSION} | record | names)
 
-    @classmethod
-    def load(cls, folder: str | Path, config: Config | None = None) -> "Tokenizers":
-        """A checkpoint's tokenizers. For one from plain transformers, `config` supplies what its folder lacks."""
-        from graftmt.tokenization.loading import checkpoint_tokenizers
-
-        return checkpoint_tokenizers(Path(folder), config or Config())
-
 
 def read_record(folder: Path) -> dict[str, Any]:
     """What one of our checkpoints says about itself; empty for any other model."""
@@ -120,7 +118,7 @@ def read_record(folder: Path) -> dict[str, Any]:
         )
     missing = [key for key in (*_RECORDED, "source_tokenizer", "target_tokenizer") if key not in record]
     if missing and (record or "saved_by" in read_json(folder / "tokenizer_config.json")):
-        raise UserError(f"{folder / RECORD_FILE} is missing or incomplete. Copy the whole checkpoint again.")
+        raise UserError(f"{folder / RECORD_FILE} is missing or incomplete. Copy all of the checkpoint again.")
     return record
 
 

@@ -5,12 +5,13 @@ from graftmt.config.model import RANDOM
 from graftmt.dataset.prepare import PreparedCorpus, prepare_corpus
 from graftmt.decoding.ctranslate.cache import max_cache_bytes
 from graftmt.decoding.settings import check_keys
+from graftmt.languages import STACK_OF
 from graftmt.model.assembly import check_model
 from graftmt.scoring.metrics import check_metrics, refuse_long_lines
 from graftmt.store.hub import model_folder
 from graftmt.store.runs import find_checkpoint
 from graftmt.tokenization.folding import restore_folded
-from graftmt.tokenization.loading import HALF_OF, load_tokenizers
+from graftmt.tokenization.loading import load_tokenizers
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.arguments import best_metric, checked_trainer_keys
 from graftmt.training.planning.plan import scored_sets
@@ -39,7 +40,7 @@ def prepare_inputs(config: Config) -> tuple[Tokenizers, PreparedCorpus]:
 
 def model_names(config: Config) -> dict[str, str]:
     """The folder or hub id of each model and tokenizer that a run reads, by its setting."""
-    keys = ["checkpoint"] if config.model.checkpoint else list(HALF_OF.values())
+    keys = ["checkpoint"] if config.model.checkpoint else list(STACK_OF.values())
     names = {f"model.{key}": getattr(config.model, key) for key in (*keys, "source_tokenizer", "target_tokenizer")}
     if config.data.clean.misaligned:
         names["data.clean.embedding_model"] = config.data.clean.embedding_model
@@ -57,6 +58,6 @@ def _download_weights(model: ModelConfig) -> None:
     if model.checkpoint:
         find_checkpoint(model.checkpoint, "model.checkpoint", weights=model.weights != RANDOM)
         return
-    for half in HALF_OF.values():
-        if (name := getattr(model, half)) != RANDOM:
-            model_folder(name, f"model.{half}")
+    for stack in STACK_OF.values():
+        if (name := getattr(model, stack)) != RANDOM:
+            model_folder(name, f"model.{stack}")

@@ -10,10 +10,10 @@ from accelerate.utils import broadcast
 from transformers import EncoderDecoderModel, PreTrainedModel
 
 from graftmt.decoding.settings import apply_generation_settings
+from graftmt.families import family_of, stacks_of
 from graftmt.model.assembly import Assembled, build_model
 from graftmt.model.bridge.fit import fit_bridge, prepare_bridge
 from graftmt.model.checkpoints import load_model
-from graftmt.model.dropout import set_dropout
 from graftmt.model.freezing import freeze, keep_layers
 from graftmt.model.inference import eval_mode
 from graftmt.progress import activity
@@ -38,7 +38,8 @@ def trainer_for(plan: Plan, clock: Clock, resume_from: Path | None = None) -> It
     model = assembled.model
     apply_generation_settings(model, tokenizers, settings.generate)
     if settings.model.dropout is not None:
-        set_dropout(model, settings.model.dropout)
+        for stack in stacks_of(model).values():
+            family_of(stack).set_dropout(stack, settings.model.dropout)
     keep_layers(assembled, settings.model)
     new_parameters = freeze(assembled, settings.model)
     is_fitted = assembled.needs_bridge and settings.model.bridge == "fitted"

@@ -5,7 +5,7 @@ import pytest
 from graftmt.corpus.splits import TextPairs
 from graftmt.dataset.synthetic.monolingual import load_monolingual
 from graftmt.errors import UserError
-from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.loading import checkpoint_tokenizers
 from tests.support.reading import data_config, save
 
 
@@ -20,7 +20,7 @@ from tests.support.reading import data_config, save
     ],
 )
 def test_a_file_that_is_not_target_text_is_refused_beside_one_that_is(toy_checkpoint, tmp_path, name, text, message):
-    tokenizers = Tokenizers.load(toy_checkpoint)
+    tokenizers = checkpoint_tokenizers(toy_checkpoint)
     save(tmp_path / "text" / "a.en", "cat dog\n")
     save(tmp_path / "text" / name, text)
     with pytest.raises(UserError, match=message):
@@ -32,7 +32,7 @@ def test_the_source_language_is_told_by_its_words_where_the_script_is_the_same(t
 
     def load(text, languages="de-en"):
         data = data_config(languages, monolingual=str(save(tmp_path / "news.txt", text)))
-        return load_monolingual(data, Tokenizers.load(toy_checkpoint), held_out)
+        return load_monolingual(data, checkpoint_tokenizers(toy_checkpoint), held_out)
 
     with pytest.raises(UserError, match=r"by its words, .*news\.txt is in the source language"):
         load("Der Vogel ist in dem Baum.\nDie Sonne ist hell.\n")
@@ -42,7 +42,7 @@ def test_the_source_language_is_told_by_its_words_where_the_script_is_the_same(t
 
 def test_lines_in_another_script_are_left_out_unless_a_run_began_with_them(toy_checkpoint, tmp_path):
     lines = ["cat dog", "달 바다", "bird book"]
-    file, tokenizers = str(save(tmp_path / "news.txt", "\n".join(lines))), Tokenizers.load(toy_checkpoint)
+    file, tokenizers = str(save(tmp_path / "news.txt", "\n".join(lines))), checkpoint_tokenizers(toy_checkpoint)
 
     def load(resumed=None, **settings):
         return load_monolingual(data_config(monolingual=file, **settings), tokenizers, [], resumed)

@@ -6,7 +6,7 @@ import pytest
 
 from graftmt import Translator
 from graftmt.decoding.ctranslate.cache import cached_conversion
-from graftmt.decoding.engine import Unsupported
+from graftmt.errors import Unsupported
 
 
 @pytest.fixture

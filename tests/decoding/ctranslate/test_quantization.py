@@ -5,7 +5,7 @@ import torch
 from graftmt import Translator
 from graftmt.decoding.ctranslate.conversion import write_checked_model
 from graftmt.model.checkpoints import load_model, save_checkpoint
-from graftmt.tokenization.pair import Tokenizers
+from graftmt.tokenization.loading import checkpoint_tokenizers
 from tests.support.tiny import tiny_decoder, tiny_seq2seq
 from tests.support.toy import toy_pairs
 
@@ -15,7 +15,7 @@ SOURCES, TARGETS = map(list, zip(*toy_pairs(40, seed=1), strict=True))
 @pytest.fixture(scope="module")
 def checkpoint_with_outliers(toy_checkpoint, tmp_path_factory):
     """The toy model's function exactly, with one channel 1,000 times the others after each norm, as in GPT-2."""
-    tokenizers = Tokenizers.load(toy_checkpoint)
+    tokenizers = checkpoint_tokenizers(toy_checkpoint)
     model = load_model(toy_checkpoint, tokenizers)
     with torch.no_grad():
         for block in model.decoder.transformer.h:
@@ -67,7 +67,7 @@ def test_int8_keeps_other_families_scores(tmp_path, random_checkpoint, tiny_part
 
 
 def test_int8_takes_a_bridge_that_is_switched_off_in_some_layers(toy_checkpoint, tmp_path):
-    tokenizers = Tokenizers.load(toy_checkpoint)
+    tokenizers = checkpoint_tokenizers(toy_checkpoint)
     model = load_model(toy_checkpoint, tokenizers)
     for parameter in model.decoder.transformer.h[0].crossattention.c_proj.parameters():
         torch.nn.init.zeros_(parameter)

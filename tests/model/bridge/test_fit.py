@@ -3,9 +3,9 @@ import torch
 from datasets import Dataset
 from transformers import AutoModelForSeq2SeqLM
 
-from graftmt.families import cross_attention_of
+from graftmt.families import family_of, layers_of
 from graftmt.model.assembly import build_model
-from graftmt.model.bridge.examples import TokenVectors, read_lessons
+from graftmt.model.bridge.examples import TokenVectors, read_examples
 from graftmt.model.bridge.fit import fit_bridge, prepare_bridge
 from graftmt.model.bridge.ridge import Regression
 from graftmt.model.freezing import freeze
@@ -44,7 +44,7 @@ def test_before_any_step_each_source_word_delivers_its_translation(tiny_parts, t
     states = model.eval().encoder(torch.tensor(tokenizers.encode_sources(list(WORDS)))).last_hidden_state[:, 1]
     if width != 32:
         states = model.enc_to_dec_proj(states)
-    attention = cross_attention_of(model.decoder)[-1]
+    attention = family_of(model.decoder).cross_attention(layers_of(model.decoder)[-1])
     delivered = torch.nn.functional.linear(torch.nn.functional.linear(states, *attention.value), *attention.output)
     translations = TokenVectors(model.decoder)[[ids[0] for ids in tokenizers.encode_targets(list(WORDS.values()))]]
     assert (delivered @ translations.T).argmax(1).tolist() == list(range(len(WORDS)))
@@ -54,7 +54,7 @@ def test_target_text_is_read_directly_only_by_an_encoder_that_knows_it(tiny_part
     _, tokenizers = assemble(encoder=tiny_parts.encoder, decoder=tiny_parts.decoder)
     assert can_read_target(tokenizers, ["cat dog moon"])
     assert not can_read_target(tokenizers, ["кошка собака луна"])
-    (lesson,) = read_lessons(["cat dog moon"], tokenizers)
+    (lesson,) = read_examples(["cat dog moon"], tokenizers)
     assert lesson.positions == [1, 2, 3]
     assert lesson.targets.tolist() == tokenizers.encode_targets(["cat dog moon"])[0][:-1]
 
@@ -106,7 +106,7 @@ def frozen_and_fitted(**model):
 def test_signatures_tell_apart_words_that_the_decoder_embeds_alike(tiny_parts):
     model, tokenizers, alike, before = frozen_and_fitted(encoder=tiny_parts.encoder, decoder=tiny_parts.decoder)
     states = model.encoder(torch.tensor(tokenizers.encode_sources(list(WORDS.values())))).last_hidden_state[:, 1]
-    attention = cross_attention_of(model.decoder)[-1]
+    attention = family_of(model.decoder).cross_attention(layers_of(model.decoder)[-1])
     values = torch.nn.functional.linear(model.enc_to_dec_proj(states), *attention.value)
     logits = model.decoder.lm_head(torch.nn.functional.linear(values, *attention.output))
     assert logits[:, alike].argmax(1).tolist() == list(range(len(alike)))

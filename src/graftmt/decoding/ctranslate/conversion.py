@@ -9,12 +9,14 @@ from transformers import EncoderDecoderModel, PreTrainedModel
 from graftmt.config import DataConfig, GenerateConfig
 from graftmt.corpus.reader import read_pairs
 from graftmt.decoding.ctranslate.engine import CTranslate2Engine
-from graftmt.decoding.ctranslate.graft import mixed_spec
+from graftmt.decoding.ctranslate.graft import graft_spec
 from graftmt.decoding.ctranslate.quantization import quantize_int8, sample_inputs
-from graftmt.decoding.ctranslate.seq2seq import whole_spec
-from graftmt.decoding.engine import EngineOptions, Unsupported
-from graftmt.decoding.settings import resolve_settings, within_positions
+from graftmt.decoding.ctranslate.seq2seq import seq2seq_spec
+from graftmt.decoding.engine import EngineOptions
+from graftmt.decoding.settings import resolve_settings
 from graftmt.decoding.transformers_engine import TransformersEngine
+from graftmt.errors import Unsupported
+from graftmt.families import within_positions
 from graftmt.languages import language_code
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.side import Side
@@ -79,7 +81,7 @@ def _probe_ids(tokenizers: Tokenizers, count: int) -> list[list[int]]:
 
 
 def _spec(model: PreTrainedModel, tokenizers: Tokenizers) -> TransformerSpec:
-    spec = mixed_spec(model) if isinstance(model, EncoderDecoderModel) else whole_spec(model, tokenizers)
+    spec = graft_spec(model) if isinstance(model, EncoderDecoderModel) else seq2seq_spec(model, tokenizers)
     target = _vocabulary(tokenizers.target_side, spec.get_target_vocabulary_size())
     spec.register_source_vocabulary(_vocabulary(tokenizers.source_side, spec.get_source_vocabulary_size()[0]))
     spec.register_target_vocabulary(target)
@@ -89,9 +91,9 @@ def _spec(model: PreTrainedModel, tokenizers: Tokenizers) -> TransformerSpec:
     unknown = tokenizers.target_side.roles.get("unk_token")
     spec.config.unk_token = unknown if unknown in target else spec.config.eos_token
     # Recorded as in a checkpoint's config, so that the same checks refuse a limit past an export's positions.
-    for half in ("encoder", "decoder"):
-        positions = within_positions(sys.maxsize, half, model.config.to_dict())
-        spec.config.add_attribute(half, {"max_position_embeddings": positions})
+    for stack in ("encoder", "decoder"):
+        positions = within_positions(sys.maxsize, stack, model.config.to_dict())
+        spec.config.add_attribute(stack, {"max_position_embeddings": positions})
     return spec
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import ctranslate2
 
-from graftmt.decoding.engine import Unsupported
+from graftmt.errors import Unsupported
 
 # CTranslate2's wheels open this library on first use, but do not hold it.
 _WHEEL_FOLDER, _CUBLAS = ("bin", "cublas64_12.dll") if sys.platform == "win32" else ("lib", "libcublas.so.12")

@@ -9,9 +9,9 @@ import ctranslate2
 from graftmt.cores import usable_cores
 from graftmt.decoding.batches import Batch, length_sorted_batches
 from graftmt.decoding.ctranslate.options import translation_options
-from graftmt.decoding.engine import MAX_LOGITS, EngineOptions, Hypothesis, Unsupported, end_ids
+from graftmt.decoding.engine import MAX_LOGITS, EngineOptions, Hypothesis, end_ids
 from graftmt.decoding.settings import Settings
-from graftmt.errors import UserError
+from graftmt.errors import Unsupported, UserError
 from graftmt.progress import advance
 
 # Source tokens times beams.

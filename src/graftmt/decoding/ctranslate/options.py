@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graftmt.decoding.engine import Unsupported, end_ids
+from graftmt.decoding.engine import end_ids
 from graftmt.decoding.settings import Settings
+from graftmt.errors import Unsupported
 
 _HONOURED = {
     "bos_token_id",

@@ -22,7 +22,7 @@ MIN_ALIGNED_MASS = 0.5
 WORDS_PER_LINE = 4
 
 
-class Lesson(NamedTuple):
+class RegressionExample(NamedTuple):
     """An input for the encoder, and what some of its positions should map to."""
 
     input_ids: Sequence[int]
@@ -42,21 +42,21 @@ class TokenVectors:
         return functional.normalize(self._embeddings[torch.as_tensor(ids, dtype=torch.long)] - self._mean, dim=1)
 
 
-def aligned_lessons(
+def aligned_examples(
     sources: Sequence[list[int]], labels: Sequence[list[int]], tokenizers: Tokenizers, vectors: TokenVectors
-) -> Iterator[Lesson]:
+) -> Iterator[RegressionExample]:
     """Each source token maps to the mean of the target tokens that it translates. This works for any encoder."""
     controls = set(tokenizers.source_side.controls.values())
     targets = [ids[:-1] for ids in labels]
     for source, target, posterior in zip(sources, targets, align(sources, targets), strict=True):
         positions = [position for position, id_ in enumerate(source) if id_ not in controls]
         weights = torch.from_numpy(posterior[positions])
-        yield Lesson(
+        yield RegressionExample(
             source, positions, weights @ vectors[target] / weights.sum(1, keepdim=True).clamp(MIN_ALIGNED_MASS)
         )
 
 
-def read_lessons(texts: Sequence[str], tokenizers: Tokenizers) -> Iterator[Lesson]:
+def read_examples(texts: Sequence[str], tokenizers: Tokenizers) -> Iterator[RegressionExample]:
     """The encoder reads target text, and each token maps to the decoder's token for its last character.
 
     A multilingual encoder carries this over to the source language, even for words that the corpus lacks.
@@ -72,7 +72,7 @@ def read_lessons(texts: Sequence[str], tokenizers: Tokenizers) -> Iterator[Lesso
         }
         target_ids = target.ids
         ids = torch.tensor([target_ids[token] for token in covering.values()], dtype=torch.long)
-        yield Lesson(source.ids, list(covering), ids)
+        yield RegressionExample(source.ids, list(covering), ids)
 
 
 def spelt_alike(tokenizers: Tokenizers, targets: Sequence[str]) -> dict[int, str]:
@@ -101,15 +101,15 @@ def _is_word(text: str) -> bool:
 
 
 def encoder_examples(
-    encoder: PreTrainedModel, lessons: Sequence[Lesson], pad_id: int, autocast: torch.autocast
+    encoder: PreTrainedModel, inputs: Sequence[RegressionExample], pad_id: int, autocast: torch.autocast
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     """Batches of (examples, encoder width) states with their targets."""
-    lengths = np.array([len(lesson.input_ids) for lesson in lessons])
+    lengths = np.array([len(example.input_ids) for example in inputs])
     for bucket in length_buckets(lengths, np.zeros_like(lengths), BATCH_TOKENS):
-        batch = [lessons[index] for index in bucket]
-        input_ids, mask = padded([lesson.input_ids for lesson in batch], pad_id, encoder.device)
+        batch = [inputs[index] for index in bucket]
+        input_ids, mask = padded([example.input_ids for example in batch], pad_id, encoder.device)
         with autocast:
             states = encoder(input_ids=input_ids, attention_mask=mask.long()).last_hidden_state
-        rows = [row for row, lesson in enumerate(batch) for _ in lesson.positions]
-        columns = [position for lesson in batch for position in lesson.positions]
-        yield states[rows, columns].float().cpu(), torch.cat([lesson.targets for lesson in batch])
+        rows = [row for row, example in enumerate(batch) for _ in example.positions]
+        columns = [position for example in batch for position in example.positions]
+        yield states[rows, columns].float().cpu(), torch.cat([example.targets for example in batch])

@@ -64,19 +64,19 @@ def fit_bridge(
         count = int(np.searchsorted(np.cumsum([len(ids) for ids in labels]), QUERY_TOKENS)) + 1
         with autocast:
             decoded = sample_decoder(model.decoder, labels[:count], tokenizers)
-        read = _read_lessons(tokenizers, targets, spellings, budget, rng) if _is_readable(tokenizers, pairs) else []
+        read = _read_examples(tokenizers, targets, spellings, budget, rng) if _is_readable(tokenizers, pairs) else []
         readings = list(encode(read)) if read else []
         if readings and has_room_for_signatures(model):
             add_signatures(model, tokenizers, spellings, readings, decoded.last_states)
         vectors = examples.TokenVectors(model.decoder)
         aligned = _first_tokens(
-            examples.aligned_lessons(sample["input_ids"], labels, tokenizers, vectors),
+            examples.aligned_examples(sample["input_ids"], labels, tokenizers, vectors),
             ALIGNED_SHARE * budget if read else budget,
         )
         lexicon = Regression(chain(encode(aligned), ((states, vectors[ids]) for states, ids in readings)))
     install(model, lexicon, decoded.streams, vectors[decoded.next_ids])
     _fit_output_bias(model.decoder.get_output_embeddings().bias, labels, list(spellings))
-    fitted = sum(len(lesson.positions) for lesson in (*aligned, *read))
+    fitted = sum(len(example.positions) for example in (*aligned, *read))
     logger.info("Fitted the bridge to %s %s tokens.", f"{fitted:,}", "aligned and directly read" if read else "aligned")
 
 
@@ -84,12 +84,12 @@ def _is_readable(tokenizers: Tokenizers, pairs: Dataset) -> bool:
     return can_read_target(tokenizers, pairs[:: len(pairs) // 500 + 1]["target"])
 
 
-def _read_lessons(
+def _read_examples(
     tokenizers: Tokenizers, targets: Sequence[str], spellings: dict[int, str], budget: int, rng: random.Random
-) -> list[examples.Lesson]:
+) -> list[examples.RegressionExample]:
     words = examples.word_lines(tokenizers, spellings, int(WORD_SHARE * budget), rng)
-    sentences = _first_tokens(examples.read_lessons(targets[::-1], tokenizers), SENTENCE_SHARE * budget)
-    return [*sentences, *examples.read_lessons(words, tokenizers)]
+    sentences = _first_tokens(examples.read_examples(targets[::-1], tokenizers), SENTENCE_SHARE * budget)
+    return [*sentences, *examples.read_examples(words, tokenizers)]
 
 
 def _sample(pairs: Dataset, rng: random.Random) -> dict[str, list]:
@@ -101,11 +101,11 @@ def _sample(pairs: Dataset, rng: random.Random) -> dict[str, list]:
     return table.slice(0, count).select(["input_ids", "labels", "target"]).to_pydict()
 
 
-def _first_tokens(lessons: Iterable[examples.Lesson], tokens: float) -> list[examples.Lesson]:
+def _first_tokens(inputs: Iterable[examples.RegressionExample], tokens: float) -> list[examples.RegressionExample]:
     kept = []
-    for lesson in lessons:
-        kept.append(lesson)
-        if (tokens := tokens - len(lesson.input_ids)) <= 0:
+    for example in inputs:
+        kept.append(example)
+        if (tokens := tokens - len(example.input_ids)) <= 0:
             break
     return kept
 

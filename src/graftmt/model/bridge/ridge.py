@@ -1,15 +1,10 @@
 """Ridge regression from running sums, so that memory does not grow with the examples."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import torch
 
-
-class LinearMap(NamedTuple):
-    weight: torch.Tensor
-    """(outputs, inputs)"""
-    bias: torch.Tensor
+from graftmt.families.parts import Affine
 
 
 class Regression:
@@ -31,11 +26,11 @@ class Regression:
         ridge = (penalty * self.covariance.diagonal().mean() + 1e-8) * torch.eye(len(self.covariance))
         return torch.linalg.solve(self.covariance + ridge, self._cross_covariance).T
 
-    def standardised(self, weight: torch.Tensor, deviation: float = 1.0) -> LinearMap:
+    def standardised(self, weight: torch.Tensor, deviation: float = 1.0) -> Affine:
         """`weight` times one scalar, with a bias, so that its outputs have mean 0 and this deviation."""
         variance = ((weight @ self.covariance) * weight).sum(1).mean()
         weight = weight * deviation / variance.clamp(1e-20).sqrt()
-        return LinearMap(weight, -weight @ self.mean)
+        return Affine(weight, -weight @ self.mean)
 
     def main_directions(self, weight: torch.Tensor, count: int) -> torch.Tensor:
         """The (count, outputs) directions in which the outputs of `weight` vary most."""

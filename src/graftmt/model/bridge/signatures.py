@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 from transformers import EncoderDecoderModel
 
-from graftmt.families import FAMILIES
+from graftmt.families import family_of
 from graftmt.model.bridge.ridge import Regression
 from graftmt.model.embeddings import average_rows
 from graftmt.tokenization.pair import Tokenizers
@@ -25,7 +25,7 @@ GUESS_PENALTY = 0.01
 
 def has_room_for_signatures(model: EncoderDecoderModel) -> bool:
     """An output layer that trains learns its own, and a BERT decoder's head would distort them."""
-    is_direct = FAMILIES[model.decoder.config.model_type].head_transform is None
+    is_direct = family_of(model.decoder).head(model.decoder) is None
     return is_direct and not model.get_output_embeddings().weight.requires_grad
 
 

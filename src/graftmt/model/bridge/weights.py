@@ -11,8 +11,9 @@ from torch.nn import functional
 from transformers import EncoderDecoderModel, PreTrainedModel
 
 from graftmt.corpus.buckets import length_buckets
-from graftmt.families import CrossAttention, Projection, cross_attention_of, layers_of
-from graftmt.model.bridge.ridge import LinearMap, Regression
+from graftmt.families import family_of, layers_of
+from graftmt.families.parts import Affine, Attention
+from graftmt.model.bridge.ridge import Regression
 from graftmt.model.inference import padded
 from graftmt.tokenization.pair import Tokenizers
 
@@ -46,13 +47,13 @@ def sample_decoder(decoder: PreTrainedModel, labels: Sequence[list[int]], tokeni
         return inputs[0]
 
     with ExitStack() as hooks:
-        for layer, attention in zip(layers_of(decoder), cross_attention_of(decoder), strict=True):
+        for attention in _cross_attentions(decoder):
             attention.output.weight.zero_()
             attention.output.bias.zero_()
-            hooks.enter_context(_cross_norm(layer)[0].register_forward_hook(record_and_bypass))
+            hooks.enter_context(attention.norm.register_forward_hook(record_and_bypass))
         for bucket in length_buckets(np.zeros_like(lengths), lengths, BATCH_TOKENS):
             ids, real = padded([labels[row] for row in bucket], tokenizers.pad_id, decoder.device)
-            inputs = functional.pad(ids[:, :-1], (1, 0), value=tokenizers.start_id)
+            inputs = tokenizers.decoder_inputs(ids)
             nothing = torch.zeros(len(ids), 1, decoder.config.hidden_size, device=decoder.device)
             last = decoder.base_model(
                 inputs, attention_mask=real.long(), encoder_hidden_states=nothing, use_cache=False
@@ -69,16 +70,12 @@ def install(model: EncoderDecoderModel, lexicon: Regression, streams: list[torch
     translation = lexicon.solve(LEXICON_PENALTY)
     unproject = _install_projection(model, lexicon, translation)
 
-    def from_source(linear: LinearMap) -> LinearMap:
-        return LinearMap(linear.weight @ unproject.weight, linear.bias + linear.weight @ unproject.bias)
-
-    values = from_source(lexicon.standardised(translation))
+    values = lexicon.standardised(translation).after(unproject)
     # Counted from the top, so that a decoder of one layer gives that layer the whole gain.
     depths = torch.linspace(1, 0, len(streams)).flip(0) ** 3
     gains = OUTPUT_GAIN * depths / depths.sum()
-    layers = zip(layers_of(model.decoder), cross_attention_of(model.decoder), streams, gains, strict=True)
-    for layer, attention, stream, gain in layers:
-        norm, after_attention = _cross_norm(layer)
+    for attention, stream, gain in zip(_cross_attentions(model.decoder), streams, gains, strict=True):
+        norm, after_attention = attention.norm, not family_of(model.decoder).pre_norm
         if after_attention:
             # This LayerNorm lies on the stream itself, and should hand it on as the next layer knows it.
             norm.weight.fill_(stream.std(1).mean().item())
@@ -86,25 +83,25 @@ def install(model: EncoderDecoderModel, lexicon: Regression, streams: list[torch
         # Frozen cross-attention stays silent.
         if norm.weight.requires_grad:
             directions = _install_query(attention, None if after_attention else norm, stream, wanted, heads)
-            _write(attention.key, from_source(lexicon.standardised(directions @ translation)), heads)
+            _write(attention.key, lexicon.standardised(directions @ translation).after(unproject), heads)
             _write(attention.value, values)
-            _write(attention.output, LinearMap(torch.eye(width) * gain * stream.std(), torch.zeros(width)))
+            _write(attention.output, Affine(torch.eye(width) * gain * stream.std(), torch.zeros(width)))
 
 
-def _install_projection(model: EncoderDecoderModel, lexicon: Regression, translation: torch.Tensor) -> LinearMap:
-    """Set the layer between halves of unequal width, and return the map from its outputs back to encoder states."""
+def _install_projection(model: EncoderDecoderModel, lexicon: Regression, translation: torch.Tensor) -> Affine:
+    """Set the layer between stacks of unequal width, and return the map from its outputs back to encoder states."""
     decoder_width, encoder_width = translation.shape
     if decoder_width == encoder_width:
-        return LinearMap(torch.eye(encoder_width), torch.zeros(encoder_width))
+        return Affine(torch.eye(encoder_width), torch.zeros(encoder_width))
     # A wider decoder gets the encoder's states undistorted, with the word order that the regression discards.
     kept = torch.linalg.qr(torch.randn_like(translation)).Q if decoder_width > encoder_width else translation
     projection = lexicon.standardised(kept, PROJECTED_DEVIATION)
-    _write(Projection(model.enc_to_dec_proj.weight, model.enc_to_dec_proj.bias), projection)
-    return LinearMap(torch.linalg.pinv(projection.weight), lexicon.mean)
+    _write(Affine.of(model.enc_to_dec_proj), projection)
+    return Affine(torch.linalg.pinv(projection.weight), lexicon.mean)
 
 
 def _install_query(
-    attention: CrossAttention, norm: nn.LayerNorm | None, stream: torch.Tensor, wanted: torch.Tensor, heads: int
+    attention: Attention, norm: nn.LayerNorm | None, stream: torch.Tensor, wanted: torch.Tensor, heads: int
 ) -> torch.Tensor:
     """The query guesses the next token's vector, so it matches the key of a source token that could supply it.
 
@@ -122,17 +119,15 @@ def _install_query(
         norm.weight.copy_(scale)
         norm.bias.copy_(shift)
     else:
-        query = LinearMap(query.weight * scale, query.bias + query.weight @ shift)
+        query = Affine(query.weight * scale, query.bias + query.weight @ shift)
     _write(attention.query, query, heads)
     return directions
 
 
-def _cross_norm(layer: nn.Module) -> tuple[nn.LayerNorm, bool]:
-    """A layer's new LayerNorm, and whether it comes after the attention (BERT) or before it (GPT-2)."""
-    norms = ((name, part) for name, part in layer.named_modules() if isinstance(part, nn.LayerNorm))
-    return next((norm, name.startswith("crossattention.")) for name, norm in norms if "cross" in name)
+def _cross_attentions(decoder: PreTrainedModel) -> list[Attention]:
+    return list(map(family_of(decoder).cross_attention, layers_of(decoder)))
 
 
-def _write(projection: Projection, linear: LinearMap, copies: int = 1) -> None:
+def _write(projection: Affine, linear: Affine, copies: int = 1) -> None:
     projection.weight.copy_(linear.weight.repeat(copies, 1))
     projection.bias.copy_(linear.bias.repeat(copies))

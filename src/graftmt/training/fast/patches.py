@@ -10,6 +10,7 @@ from torch import nn
 from transformers import PreTrainedModel
 from transformers.activations import NewGELUActivation
 
+from graftmt.families import family_of, layers_of, stacks_of
 from graftmt.training.fast.dropout import QuickDropout
 from graftmt.training.fast.head import TrainingHead
 from graftmt.training.fast.source_rows import CorpusEmbedding
@@ -42,8 +43,12 @@ def sped_up(
                 elif isinstance(part, nn.Embedding) and part.weight is output_layer.weight and sparse_gradients:
                     # The few rows that a batch reads are added into the output layer's gradient, with no zeros between.
                     patch(part, "sparse", True)
-        for attention in _silent_attentions(model):
-            patch(attention, "forward", partial(_skipped_in_training, attention, attention.forward))
+        for stack in stacks_of(model).values():
+            for change in family_of(stack).patches(stack):
+                patch(*change)
+        for attention in _silent_attentions(stacks_of(model)["decoder"]):
+            attention.forward = partial(_skipped_in_training, attention, attention.forward)
+            undo.callback(delattr, attention, "forward")
         if source_ids is not None:
             table = model.encoder.get_input_embeddings()
             model.encoder.set_input_embeddings(used_rows := CorpusEmbedding(table, source_ids))
@@ -54,11 +59,12 @@ def sped_up(
         yield
 
 
-def _silent_attentions(model: PreTrainedModel) -> Iterator[nn.Module]:
+def _silent_attentions(decoder: PreTrainedModel) -> Iterator[nn.Module]:
     """Frozen cross-attention, which `freeze` has made to add nothing."""
-    for name, block in model.named_modules():
-        if name.endswith(".crossattention") and not any(weight.requires_grad for weight in block.parameters()):
-            yield [part for part in block.modules() if hasattr(part, "scaling")][-1]
+    family = family_of(decoder)
+    for layer in layers_of(decoder):
+        if family.grafted_modules(layer) and not family.cross_attention(layer).norm.weight.requires_grad:
+            yield family.cross_attention(layer).core
 
 
 def _skipped_in_training(attention: nn.Module, attend: Any, states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:

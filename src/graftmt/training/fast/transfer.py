@@ -4,7 +4,7 @@ import torch
 from accelerate.utils import send_to_device
 from transformers import PreTrainedModel
 
-from graftmt.families import halves_of
+from graftmt.families import family_of, stacks_of
 
 Batch = dict[str, torch.Tensor]
 
@@ -12,7 +12,7 @@ Batch = dict[str, torch.Tensor]
 def send_ahead(batch: Batch, model: PreTrainedModel, device: torch.device) -> Batch:
     # The Trainer's own copy first waits for all the work that is queued on the device.
     batch = send_to_device(batch, device, non_blocking=True)
-    takes_any_mask = all(half.config._attn_implementation == "sdpa" for half in halves_of(model))
+    takes_any_mask = all(family_of(stack).takes_prepared_masks(stack) for stack in stacks_of(model).values())
     return with_prepared_masks(batch) if takes_any_mask else batch
 
 

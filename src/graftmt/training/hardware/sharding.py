@@ -6,7 +6,7 @@ from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 
 from graftmt.config import ModelConfig
 from graftmt.errors import UserError
-from graftmt.families import halves_of, layers_of
+from graftmt.families import layers_of, stacks_of
 from graftmt.model.assembly import Assembled
 
 
@@ -28,15 +28,17 @@ def shard(assembled: Assembled, settings: ModelConfig, accelerator: Accelerator,
         raise UserError(f"FSDP works here only with {', '.join(needed)}. Start from configs/accelerate/fsdp.yaml.")
 
     model = assembled.model
-    for half, rows in zip(halves_of(model), (assembled.new_source_rows, assembled.new_target_rows), strict=True):
-        if settings.freeze_embeddings and 0 < len(rows) < half.get_input_embeddings().num_embeddings:
+    for stack, rows in zip(
+        stacks_of(model).values(), (assembled.new_source_rows, assembled.new_target_rows), strict=True
+    ):
+        if settings.freeze_embeddings and 0 < len(rows) < stack.get_input_embeddings().num_embeddings:
             raise UserError("FSDP cannot train only the new rows of a frozen table. Set model.freeze_embeddings=false.")
 
     # Weights travel in the arithmetic's precision, and gradients are summed in float32.
     options = {"mp_policy": MixedPrecisionPolicy(dtype, torch.float32), "offload_policy": plugin.cpu_offload}
     # Autocast keeps the softmax and the norms in float32.
     model.forward = accelerator.autocast()(model.forward)
-    for half in halves_of(model):
-        for layer in layers_of(half):
+    for stack in stacks_of(model).values():
+        for layer in layers_of(stack):
             fully_shard(layer, reshard_after_forward=plugin.reshard_after_forward, **options)
     fully_shard(model, **options)

@@ -30,17 +30,17 @@ def scoring_costs(hardware: Hardware, vocabulary: int, *, restricted_softmax: bo
 
 def estimate_speed(model: ModelConfig, vocabulary: int, hardware: Hardware) -> float:
     """Training tokens a second over all processes. It need only be good enough to choose defaults by."""
-    halves = [model.checkpoint] * 2 if model.checkpoint else [model.encoder, model.decoder]
+    stacks = [model.checkpoint] * 2 if model.checkpoint else [model.encoder, model.decoder]
     weights = 0
-    for half, name in zip(("encoder", "decoder"), halves, strict=True):
-        if (half, name) == ("decoder", RANDOM):
+    for stack, name in zip(("encoder", "decoder"), stacks, strict=True):
+        if (stack, name) == ("decoder", RANDOM):
             layers, width = model.random_decoder.layers, model.random_decoder.width
         else:
-            config = config_of(name or "", "checkpoint" if model.checkpoint else half)
-            config = getattr(config, half, config)
+            config = config_of(name or "", "checkpoint" if model.checkpoint else stack)
+            config = getattr(config, stack, config)
             layers, width = config.num_hidden_layers, config.hidden_size
-        weights += 12 * layers * width**2 if half == "encoder" else (16 * layers * width + vocabulary) * width
-    # A token passes through one of the halves, and a weight costs it six operations, forward and backward.
+        weights += 12 * layers * width**2 if stack == "encoder" else (16 * layers * width + vocabulary) * width
+    # A token passes through one of the stacks, and a weight costs it six operations, forward and backward.
     return hardware.processes * _EFFICIENCY[_kind(hardware)] * _operations_per_second(hardware) / (3 * weights)
 
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from graftmt.errors import UserError
 
 if TYPE_CHECKING:
-    from graftmt.api import train
+    from graftmt.api import evaluate, train
     from graftmt.decoding.translator import Translator
     from graftmt.training.results import Results
 
-__all__ = ["Results", "Translator", "UserError", "train"]
+__all__ = ["Results", "Translator", "UserError", "evaluate", "train"]
 # Imported on first use, so that text-only commands start quickly.
-_HOMES = {"Results": "training.results", "Translator": "decoding.translator", "train": "api"}
+_HOMES = {"Results": "training.results", "Translator": "decoding.translator", "evaluate": "api", "train": "api"}
 
 
 def __getattr__(name: str) -> Any:

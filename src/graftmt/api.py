@@ -1,7 +1,8 @@
 """`graftmt.train` and `graftmt.evaluate`, which the commands of the same names call too."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from graftmt.config import Config, load_config
 from graftmt.config.loading import ConfigSource, Overrides, merge, read_layers
@@ -9,6 +10,7 @@ from graftmt.corpus.memory import with_tables_saved
 from graftmt.corpus.reader import check_corpora
 from graftmt.isolation import isolated
 from graftmt.progress import activity
+from graftmt.store.files import user_path
 from graftmt.training.results import Results
 
 if TYPE_CHECKING:
@@ -37,6 +39,58 @@ def train(
         from graftmt.training.run import run
 
         return run(settings, overwrite, callbacks, started)
+
+
+@isolated()
+def evaluate(
+    checkpoints: str | Path | Sequence[str | Path],
+    data: Any = None,
+    overrides: Overrides | None = None,
+    *,
+    split: str | None = None,
+    references: Sequence[str | Path] = (),
+    metrics: Sequence[str] | None = None,
+    resamples: int = 1000,
+    loss: bool = True,
+    all_checkpoints: bool = False,
+    output: str | Path | None = None,
+    overwrite: bool = False,
+    wandb: bool = False,
+    device: str = "auto",
+    engine: str = "auto",
+    quantization: str | None = None,
+) -> list[dict[str, Any]]:
+    """The scores of each checkpoint, as `graftmt evaluate --json` prints them.
+
+    `data` is a file, a DataFrame, a `datasets.Dataset` or a list of pairs, and by default the run's validation set.
+    The other arguments are the command's flags. Nothing is written unless `output` names a folder.
+    """
+    from graftmt.evaluation.run import run_evaluation
+
+    config = load_config(None, overrides or ())
+    with activity("Working"):
+        systems = run_evaluation(
+            _names(checkpoints),
+            _names(with_tables_saved(data, config.data.cache_dir)),
+            config,
+            split=split,
+            references=_names(references),
+            metrics=metrics and _names(metrics),
+            resamples=resamples,
+            loss=loss,
+            all_checkpoints=all_checkpoints,
+            output=user_path(output) if output else None,
+            overwrite=overwrite,
+            wandb=wandb,
+            device=device,
+            engine=engine,
+            quantization=quantization,
+        )
+    return [system.as_json() for system in systems]
+
+
+def _names(given: Any) -> list[str]:
+    return [str(given)] if isinstance(given, str | Path) else list(map(str, given or ()))
 
 
 def _load_with_tables_saved(config: ConfigSource, overrides: Overrides) -> Config:

@@ -1,5 +1,6 @@
 """What makes a command's work safe to call from a program, or from a notebook that goes on afterwards."""
 
+import csv
 import logging
 import os
 import sys
@@ -15,6 +16,7 @@ def isolated() -> Iterator[None]:
     """Shows our messages, raises a command's errors, and leaves the process as it was."""
     with ExitStack() as undo, system_faults_explained():
         undo.callback(_restore_environment, dict(os.environ))
+        undo.callback(csv.field_size_limit, csv.field_size_limit())
         # W&B replaces these when it starts its service, and would keep this call's settings for later runs.
         for name in ("exit", "excepthook"):
             undo.callback(setattr, sys, name, getattr(sys, name))

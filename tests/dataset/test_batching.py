@@ -8,8 +8,9 @@ from graftmt.config import load_config
 from graftmt.corpus.splits import TextPairs
 from graftmt.dataset.batching import Batches, UpdateSize
 from graftmt.dataset.collator import IGNORED
+from graftmt.dataset.examples import real_pairs
 from graftmt.dataset.mixture import Mixture
-from graftmt.dataset.synthetic.monolingual import load_monolingual
+from graftmt.dataset.synthetic.monolingual import denoising_examples, load_monolingual
 from graftmt.errors import UserError
 from graftmt.tokenization.loading import load_tokenizers
 from tests.support.fixtures import toy_config
@@ -59,7 +60,7 @@ def rows_in(steps):
 def test_every_epoch_has_as_many_steps_and_covers_every_pair_once_however_it_is_divided(tokenizers, seed):
     rng = random.Random(seed)
     pairs = random_pairs(rng, tokenizers)
-    mixture = Mixture(pairs, tokenizers, joined_share=rng.choice([0, 0.4]))
+    mixture = Mixture([real_pairs(pairs)], tokenizers, joined_share=rng.choice([0, 0.4]))
     size = rng.choice([UpdateSize(tokens=rng.randint(30, 700)), UpdateSize(sentences=rng.randint(1, 40))])
     epochs = [steps_of(epoch, mixture, size) for epoch in range(3)]
     assert len({len(steps) for steps in epochs}) == 1
@@ -74,7 +75,7 @@ def test_every_epoch_has_as_many_steps_and_covers_every_pair_once_however_it_is_
 def test_a_corpus_is_seen_as_often_as_its_weight_says(tokenizers, seed):
     rng = random.Random(seed)
     pairs = random_pairs(rng, tokenizers, corpora=2)
-    mixture = Mixture(pairs, tokenizers, weights=[3, 0.5])
+    mixture = Mixture([real_pairs(pairs, [3, 0.5])], tokenizers)
     epochs = [steps_of(epoch, mixture, UpdateSize(tokens=45 + seed * 20)) for epoch in range(4)]
     seen = rows_in(step for steps in epochs for step in steps)
     assert all(step for steps in epochs for step in steps)
@@ -84,7 +85,7 @@ def test_a_corpus_is_seen_as_often_as_its_weight_says(tokenizers, seed):
 
 def test_joined_pairs_are_their_texts_end_to_end(tokenizers):
     pairs = random_pairs(random.Random(1), tokenizers)
-    mixture = Mixture(pairs, tokenizers, joined_share=0.5)
+    mixture = Mixture([real_pairs(pairs)], tokenizers, joined_share=0.5)
     draw = mixture.draw(0, 0)
     assert draw.pair_counts[draw.pair_counts > 1].sum() == len(pairs) // 10 * 5
     before, after = tokenizers.source_side.frame
@@ -102,7 +103,7 @@ def test_joined_pairs_are_their_texts_end_to_end(tokenizers):
 def test_ids_are_read_right_from_sliced_chunks(tokenizers):
     pairs = random_pairs(random.Random(2), tokenizers)
     chunked = concatenate_datasets([pairs.select(range(10, 20)), pairs.select(range(3, 9))])
-    mixture = Mixture(chunked, tokenizers)
+    mixture = Mixture([real_pairs(chunked)], tokenizers)
     draw = mixture.draw(0, 0)
     found = [list(example["labels"]) for example in mixture.examples(draw, list(range(16)))]
     assert found == [chunked[int(row)]["labels"] for row in draw.rows[:, 0]]
@@ -116,9 +117,8 @@ def test_monolingual_text_is_mixed_in_as_scrambled_copies(tokenizers, tmp_path):
     sentences = [target for _, target in toy_pairs(50, lengths=(5, 8))]
     (tmp_path / "text.en").write_text("\n".join(sentences))
     pairs = random_pairs(random.Random(1), tokenizers)
-    mixture = Mixture(
-        pairs, tokenizers, monolingual=monolingual_of(tmp_path / "text.en", tokenizers), copies_per_pair=0.5
-    )
+    denoising = denoising_examples(monolingual_of(tmp_path / "text.en", tokenizers), tokenizers, round(len(pairs) / 2))
+    mixture = Mixture([real_pairs(pairs), denoising], tokenizers)
     steps = steps_of(0, mixture, UpdateSize(tokens=200))
     copies = [example for step in steps for example in step if example[0][0] < FIRST_ID]
     assert len(copies) == round(len(pairs) / 2)

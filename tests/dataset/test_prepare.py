@@ -103,7 +103,7 @@ def test_a_corpus_with_nothing_left_is_refused_with_the_cause(tmp_path, tokenize
 
 
 def test_a_wrong_tokenizer_stops_the_build_before_encoding(tmp_path, tokenizers, monkeypatch):
-    monkeypatch.setattr(prepare, "PairEncoder", None)
+    monkeypatch.setattr(prepare, "encode_pairs", None)
     rows = [(f"ሰላም {target}ሰ", target) for _, target in PAIRS]
     with pytest.raises(UserError, match="source tokenizer"):
         prepare_corpus(data_config(tmp_path, rows, header=("am", "en")), tokenizers)

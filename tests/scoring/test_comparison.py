@@ -2,10 +2,8 @@ import pytest
 from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.significance import PairedTest
 
-from graftmt.cli.main import main
-from graftmt.scoring import comparison
 from graftmt.scoring.comparison import compare_systems
-from tests.support.outputs import noisy_copies, sentences, write_lines
+from tests.support.outputs import noisy_copies, sentences
 
 REFERENCES = sentences(61)
 OUTPUTS = [(f"rate {rate}", noisy_copies(REFERENCES, rate, seed)) for seed, rate in enumerate((0.3, 0.27, 0.1))]
@@ -27,21 +25,3 @@ def test_a_system_does_not_differ_from_itself():
     first, second = compare_systems([OUTPUTS[0], OUTPUTS[0]], [REFERENCES], "en", ["rouge"], resamples=100)
     assert second.scores["bleu_p_value"] == second.scores["rougeL_p_value"] == 1
     assert first.name != second.name
-
-
-def test_ter_comes_unasked_only_when_it_is_quick():
-    def scores(outputs, references):
-        return compare_systems([("system", outputs)], [references], "en", ter_if_quick=True, resamples=0)[0].scores
-
-    assert "ter" in scores(OUTPUTS[0][1], REFERENCES)
-    assert "ter" not in scores([" ".join(REFERENCES[:30])] * 61, [" ".join(REFERENCES[30:])] * 61)
-    assert "ter" not in scores(["word " * 501], ["other"])
-
-
-def test_ter_that_was_left_out_as_slow_is_given_when_named(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(comparison, "_MAX_UNASKED_TER_CELLS", 0)
-    file = str(write_lines(tmp_path / "a.en", REFERENCES))
-    for flags in ([], ["--metrics", "ter"]):
-        assert main(["score", file, "--ref", file, "--target-lang=en", "--json", *flags]) == 0
-        printed = capsys.readouterr()
-        assert ("add --metrics ter" in printed.err, '"ter"' in printed.out) == (not flags, bool(flags))

@@ -139,8 +139,6 @@ def test_a_report_replaces_no_input_and_no_users_file(score, tmp_path, report, m
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
-def test_ter_that_is_left_out_can_be_asked_for(score, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("graftmt.scoring.comparison._MAX_UNASKED_TER_CELLS", 0)
-    assert main(["score", *KOREAN]) == 0
-    assert "add --metrics ter" in capsys.readouterr().err
+def test_ter_is_given_only_when_it_is_asked_for(score):
+    assert "ter" not in score(*KOREAN, "--json")[0]
     assert "ter" in score(*KOREAN, "--json", "--metrics", "ter")[0]

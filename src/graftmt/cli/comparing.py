@@ -21,7 +21,7 @@ def add_comparison_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=str.lower,
         metavar="NAME",
-        help="of bleu, chrf, ter and rouge; BLEU and chrF are always given (default: also TER, unless it is slow)",
+        help="of bleu, chrf, ter and rouge; BLEU and chrF are always given",
     )
     parser.add_argument(
         "--resamples",

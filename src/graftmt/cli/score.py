@@ -72,6 +72,5 @@ def _compare(arguments: argparse.Namespace, texts: Mapping[str, list[str]], targ
         [texts[file] for file in arguments.ref],
         target_lang,
         metrics,
-        ter_if_quick=not metrics,
         resamples=arguments.resamples,
     )

@@ -28,9 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
+    import optuna
+
     from graftmt.sweeps.file import load_sweep
     from graftmt.sweeps.run import Sweep
 
+    # The sweep reports its own progress.
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
     sweep = Sweep(load_sweep(arguments.file), overrides)
     results = sweep.run(arguments.count, arguments.workers, arguments.retry_failed)
     if arguments.json:

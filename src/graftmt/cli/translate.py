@@ -101,7 +101,7 @@ def _path(text: str) -> Path | None:
 
 @contextmanager
 def _open_output(path: Path | None, overwrite: bool, inputs: Inputs) -> Iterator[TextIO]:
-    """A file takes its name only when it is whole. If the job stops early, the lines so far stay beside it."""
+    """A file takes its name only when it is complete. If the job stops early, the lines so far stay beside it."""
     if path is None:
         with writing("standard output"):
             yield sys.stdout

@@ -34,7 +34,7 @@ class ModelConfig(Section):
     random_decoder: RandomDecoderConfig = Field(default_factory=RandomDecoderConfig)
     """The size of `decoder: random`."""
     checkpoint: str | None = None
-    """An earlier run or a whole seq2seq model, in place of `encoder` and `decoder`."""
+    """An earlier run or a pretrained seq2seq model, in place of `encoder` and `decoder`."""
     weights: Literal["pretrained", "random"] = "pretrained"
     """`random` takes only the architecture and the tokenizers of `checkpoint`."""
     source_tokenizer: str | None = None
@@ -58,7 +58,7 @@ class ModelConfig(Section):
     bridge: Literal["fitted", "random"] = "fitted"
     """How the new cross-attention starts."""
     dropout: Auto | Annotated[float, Field(ge=0, lt=1)] | None = "auto"
-    """Dropout on the residual stream of both halves; None keeps each checkpoint's own."""
+    """Dropout on the residual stream of the encoder and the decoder; None keeps each checkpoint's own."""
     freeze_embeddings: Auto | bool = "auto"
     """Keep both pretrained token embedding tables fixed."""
     encoder_layers: Auto | PositiveInt | None = "auto"

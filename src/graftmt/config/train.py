@@ -39,7 +39,7 @@ class TrainConfig(Section):
     renumbered_per_pair: Auto | NonNegativeFloat = "auto"
     """Repeats of pairs with other numbers in an epoch, for each real pair."""
     copies_per_pair: Auto | NonNegativeFloat = "auto"
-    """Noisy copies of `data.monolingual` in an epoch, for each real pair."""
+    """Denoising examples from `data.monolingual` in an epoch, for each real pair."""
     metrics: list[str] = ["bleu", "chrf"]  # noqa: RUF012
     """What is scored: bleu, chrf, ter or rouge."""
     metric_for_best_model: str | None = None

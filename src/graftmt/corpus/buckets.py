@@ -3,7 +3,9 @@
 import numpy as np
 
 
-def length_buckets(source_lengths: np.ndarray, target_lengths: np.ndarray, max_tokens: float) -> list[np.ndarray]:
+def length_buckets(
+    source_lengths: np.ndarray, target_lengths: np.ndarray, max_tokens: float, max_rows: int | None = None
+) -> list[np.ndarray]:
     """Row indices in groups whose two padded sides hold at most `max_tokens`; a longer pair goes alone.
 
     Pairs of equal lengths keep their order, so shuffle first for different groups of the same shapes.
@@ -16,7 +18,7 @@ def length_buckets(source_lengths: np.ndarray, target_lengths: np.ndarray, max_t
     while start < len(order):
         window = slice(start, start + int(max_tokens // max(sources[start] + targets[start], 1)) + 1)
         widths = np.maximum.accumulate(sources[window]) + targets[window]
-        size = max(int(np.sum(widths * np.arange(1, len(widths) + 1) <= max_tokens)), 1)
+        size = max(int(np.sum((widths * np.arange(1, len(widths) + 1) <= max_tokens)[:max_rows])), 1)
         buckets.append(order[start : start + size])
         start += size
     return buckets

@@ -9,8 +9,7 @@ from typing import Any
 from graftmt.corpus.formats.rows import Table
 from graftmt.errors import UserError
 from graftmt.languages import language_code
-from graftmt.store.cache import cache_root
-from graftmt.store.files import digest, read_json, user_path, write_json
+from graftmt.store.files import cache_root, digest, read_json, user_path, write_json
 
 UNSPLIT = "all"
 """Stands for the only split of a data set that was saved without any."""
@@ -34,7 +33,7 @@ def open_dataset(name: str, subset: str | None, languages: tuple[str, str]) -> M
     try:
         saved = datasets.load_from_disk(str(folder))
     except (OSError, ValueError) as error:
-        raise UserError(f"{name} is not a whole saved data set ({error}). Save or copy it again.") from None
+        raise UserError(f"{name} is not a complete saved data set ({error}). Save or copy it again.") from None
     return saved if isinstance(saved, Mapping) else {UNSPLIT: saved}
 
 

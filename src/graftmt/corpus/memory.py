@@ -1,7 +1,6 @@
 """Pairs that are held in memory, saved as files, so that they are read as any file is and a run can resume on them."""
 
 import glob
-import hashlib
 import json
 import os
 import re
@@ -17,8 +16,7 @@ from graftmt.corpus.formats.files import SAVED_TABLES
 from graftmt.corpus.headers import names_two_sides
 from graftmt.errors import UserError
 from graftmt.languages import SIDES
-from graftmt.store.cache import cache_root
-from graftmt.store.files import digest, flush_to_disk, user_path, writing
+from graftmt.store.files import cache_root, digest, file_digest, flush_to_disk, writing
 
 _FILE_NAME = re.compile(r".*\.[A-Za-z]\w*|\S*[/\\*]\S*")
 
@@ -82,7 +80,7 @@ def _names_files(value: Any) -> bool:
 
 def _save(tables: Mapping[str, Any], cache_dir: str | Path | None) -> Path:
     """The folder that holds each table as NAME.jsonl."""
-    root = (user_path(cache_dir) if cache_dir else cache_root()).absolute() / SAVED_TABLES
+    root = cache_root(cache_dir).absolute() / SAVED_TABLES
     root.mkdir(parents=True, exist_ok=True)
     with writing(root), TemporaryDirectory(prefix=".", dir=root) as scratch:
         files = {name: Path(scratch, f"{name}.jsonl") for name in tables}
@@ -103,8 +101,7 @@ def _write(table: Any, name: str, path: Path) -> str:
         file.writelines(f"{encode(record)}\n" for record in _records(table, what))
     if not path.stat().st_size:
         raise UserError(f"{what} holds no pairs. Give one that does, or leave it out.")
-    with path.open("rb") as written:
-        return hashlib.file_digest(written, "sha256").hexdigest()
+    return file_digest(path)
 
 
 def _records(table: Any, what: str) -> Iterable[Mapping[Any, Any]]:

@@ -14,8 +14,7 @@ from graftmt.corpus.selection import Selection
 from graftmt.corpus.statistics import histogram, padding_waste, summarize_lengths
 from graftmt.corpus.table import take_rows
 from graftmt.dataset.cache import corpora_folder
-from graftmt.dataset.encoding import PairEncoder, check_on_sample
-from graftmt.dataset.words import Encode
+from graftmt.dataset.encoding import Encode, check_on_sample, encode_pairs
 from graftmt.errors import UserError
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.tokenization.side import Side
@@ -36,10 +35,7 @@ def _analyze(selection: Selection, tokenizers: Tokenizers, max_batch_tokens: int
     except UserError as error:
         warnings.append(f"Training would stop. {error}")
 
-    encoder = PairEncoder(tokenizers, data.num_workers)
-    sets = {
-        name: _measure(table, encoder, tokenizers) for name, table in {"train": pairs, **selection.held_out()}.items()
-    }
+    sets = {name: _measure(table, data, tokenizers) for name, table in {"train": pairs, **selection.held_out()}.items()}
     source, target = sets["train"]
     overlong = source.is_overlong() | target.is_overlong()
     for rows in selection.rounds():
@@ -103,10 +99,10 @@ class _Tally:
         }
 
 
-def _measure(pairs: pa.Table, encoder: PairEncoder, tokenizers: Tokenizers) -> tuple[_Tally, _Tally]:
+def _measure(pairs: pa.Table, data: DataConfig, tokenizers: Tokenizers) -> tuple[_Tally, _Tally]:
     source = _Tally("source", pairs, tokenizers.source_side, tokenizers.max_source_tokens, tokenizers.encode_sources)
     target = _Tally("target", pairs, tokenizers.target_side, tokenizers.max_target_tokens, tokenizers.encode_targets)
-    for batch in encoder.batches(pairs, np.arange(len(pairs))):
+    for batch in encode_pairs(pairs, np.arange(len(pairs)), tokenizers, data.num_workers):
         source.add(batch["source"], batch["input_ids"])
         target.add(batch["target"], batch["labels"])
     return source, target

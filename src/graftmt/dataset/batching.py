@@ -12,7 +12,8 @@ from transformers import Seq2SeqTrainingArguments
 
 from graftmt.corpus.buckets import length_buckets
 from graftmt.dataset.collator import unscored
-from graftmt.dataset.mixture import Draw, Example, Mixture
+from graftmt.dataset.examples import Example
+from graftmt.dataset.mixture import Draw, Mixture
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Batches(Dataset):
         source, target = (
             np.maximum.reduceat(side[order], starts) for side in (draw.source_lengths, draw.target_lengths)
         )
-        # The decoder is the wider half, and attention grows with the square of the length.
+        # The decoder is the wider stack, and attention grows with the square of the length.
         weights = rows * (source + 2 * target) * (1 + np.maximum(source, target) / 512)
         heaviest = updates[weights.argmax()]
         lengths = draw.source_lengths[heaviest] + draw.target_lengths[heaviest]

@@ -1,6 +1,5 @@
 """The cache of prepared corpora: what an entry depends on, and building it exactly once."""
 
-import hashlib
 import logging
 from collections.abc import Callable
 from importlib.metadata import version
@@ -10,9 +9,7 @@ from filelock import FileLock
 
 from graftmt.config import DataConfig
 from graftmt.corpus.reader import corpus_files, held_out_test_corpus, validation_corpora, weighted_corpora
-from graftmt.errors import UserError
-from graftmt.store.cache import cache_root
-from graftmt.store.files import digest, user_path
+from graftmt.store.files import cache_root, digest, file_digest
 from graftmt.store.folders import fill_cache_entry, is_intact
 from graftmt.tokenization.pair import Tokenizers
 
@@ -23,7 +20,7 @@ FORMAT_VERSION = 2
 
 
 def corpora_folder(data: DataConfig) -> Path:
-    folder = (user_path(data.cache_dir) if data.cache_dir else cache_root()) / "corpora"
+    folder = cache_root(data.cache_dir) / "corpora"
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -36,7 +33,7 @@ def entry_for(data: DataConfig, tokenizers: Tokenizers) -> Path:
         corpora.append((test, "test"))
     # Names count too: dropped.csv holds them, and a suffix decides how a file is read.
     files = [
-        [(str(path), _file_digest(path)) for path in corpus_files(corpus, data, split)] for corpus, split in corpora
+        [(str(path), file_digest(path)) for path in corpus_files(corpus, data, split)] for corpus, split in corpora
     ]
     settings = data.model_dump(mode="json", exclude={"monolingual", "cache_dir", "num_workers"})
     key = digest(FORMAT_VERSION, version("graftmt"), files, settings, tokenizers.fingerprint)
@@ -51,10 +48,3 @@ def build_once(entry: Path, build: Callable[[Path], None]) -> None:
     entry.parent.mkdir(exist_ok=True)
     with FileLock(entry.with_name("lock")):
         fill_cache_entry(entry, build)
-
-
-def _file_digest(path: Path) -> str:
-    if not path.is_file():
-        raise UserError(f"{path} is not a regular file, and a corpus is read more than once. Save it to a file first.")
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

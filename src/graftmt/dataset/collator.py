@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from transformers import DataCollatorForSeq2Seq
 
-from graftmt.dataset.mixture import Example
+from graftmt.dataset.examples import Example
 from graftmt.tokenization.pair import Tokenizers
 
 IGNORED = -100

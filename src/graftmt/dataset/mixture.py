@@ -1,4 +1,4 @@
-"""What an epoch is made of: each corpus by its weight, short pairs joined into long ones, repeats and noisy copies."""
+"""What an epoch is made of: a draw from each source of examples, with short ones joined into long ones."""
 
 import random
 from collections.abc import Sequence
@@ -7,19 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from datasets import Dataset
 
-from graftmt.dataset.synthetic.monolingual import Monolingual
-from graftmt.dataset.synthetic.noise import Noise
-from graftmt.dataset.synthetic.renumbering import Renumbered
+from graftmt.dataset.examples import Example, ExampleSource
 from graftmt.tokenization.pair import Tokenizers
-
-Example = dict[str, np.ndarray]
-"""`input_ids` and `labels`."""
 
 NONE = -1
 MOST_JOINED = 3
-_NOISE_SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
@@ -28,8 +21,7 @@ class Draw:
 
     seed: str
     rows: np.ndarray
-    """(examples, MOST_JOINED): the pairs that each is made of, then NONE. Renumbered rows come after the
-    corpus's, and monolingual ones after those."""
+    """(examples, MOST_JOINED): the rows that each is made of, then NONE. They are numbered through all sources."""
     source_lengths: np.ndarray
     target_lengths: np.ndarray
     pair_counts: np.ndarray
@@ -55,46 +47,23 @@ class _Ids:
 
 
 class Mixture:
-    def __init__(
-        self,
-        pairs: Dataset,
-        tokenizers: Tokenizers,
-        weights: Sequence[float] = (1.0,),
-        joined_share: float = 0.0,
-        monolingual: Monolingual | None = None,
-        copies_per_pair: float = 0.0,
-        renumbered: Renumbered | None = None,
-    ) -> None:
-        self._tokenizers, self._joined_share = tokenizers, joined_share
+    def __init__(self, sources: Sequence[ExampleSource], tokenizers: Tokenizers, joined_share: float = 0.0) -> None:
+        """The first source holds the real pairs."""
+        self.sources, self._tokenizers, self._joined_share = sources, tokenizers, joined_share
+        self.fingerprint = "".join(source.fingerprint for source in sources)
         self._frames = {"input_ids": tokenizers.source_side.frame, "labels": tokenizers.target_side.frame}
-        self._monolingual = monolingual
-        self.fingerprint = monolingual.fingerprint if monolingual else ""
-
-        columns = pairs.with_format("arrow")[:]
-        corpus = columns["corpus"].to_numpy()
-        corpora = ((np.flatnonzero(corpus == index), weight) for index, weight in enumerate(weights))
-        self._counts = [(rows, max(round(weight * len(rows)), 1)) for rows, weight in corpora if len(rows)]
-        self.pairs_per_epoch = sum(count for _, count in self._counts)
-        self._real_rows = len(pairs)
-        self.renumbered_per_epoch = renumbered.per_epoch if renumbered else 0
-        chunks = {key: columns[key].chunks for key in self._frames}
-        self._first_copy = self._real_rows + (len(renumbered.labels) if renumbered else 0)
-        if renumbered:
-            self._counts.append((np.arange(self._real_rows, self._first_copy), renumbered.per_epoch))
-            chunks = {key: [*chunks[key], pa.array(getattr(renumbered, key))] for key in chunks}
-        if monolingual:
-            copies = round(copies_per_pair * self.pairs_per_epoch)
-            self._counts.append((self._first_copy + np.arange(len(monolingual.labels)), copies))
-            chunks = {key: [*chunks[key], getattr(monolingual, key)] for key in chunks}
-            self._noise = Noise(monolingual.texts[:_NOISE_SAMPLE].to_pylist(), tokenizers)
-        self._ids = {key: _Ids(side) for key, side in chunks.items()}
+        self._ids = {key: _Ids([ids for each in sources for ids in getattr(each, key).chunks]) for key in self._frames}
+        sizes = [len(source.labels) for source in sources]
+        self._starts = np.cumsum([0, *sizes])
+        self._varies = np.repeat([bool(source.vary) for source in sources], sizes)
 
     def draw(self, seed: int, epoch: int) -> Draw:
         rng = np.random.default_rng([seed, epoch, 1])
         # Each epoch goes on through a corpus from where the last one stopped, so that no row is left out for long.
         drawn = [
-            np.random.default_rng(seed).permutation(rows)[np.arange(epoch * count, (epoch + 1) * count) % len(rows)]
-            for rows, count in self._counts
+            start + np.random.default_rng(seed).permutation(rows)[(epoch * count + np.arange(count)) % len(rows)]
+            for source, start in zip(self.sources, self._starts, strict=False)
+            for rows, count in source.draws
         ]
         rows = self._join(rng.permutation(np.concatenate(drawn)))
         rows = rows[rng.permutation(len(rows))]
@@ -103,7 +72,7 @@ class Mixture:
             (lengths[rows] * used).sum(1) - (used.sum(1) - 1) * sum(map(len, frame))
             for lengths, frame in zip((side.lengths for side in self._ids.values()), self._frames.values(), strict=True)
         )
-        return Draw(f"{seed}-{epoch}", rows, source_lengths, target_lengths, (used & (rows < self._real_rows)).sum(1))
+        return Draw(f"{seed}-{epoch}", rows, source_lengths, target_lengths, (used & (rows < self._starts[1])).sum(1))
 
     def examples(self, draw: Draw, indices: np.ndarray) -> list[Example]:
         rows = draw.rows[indices]
@@ -111,9 +80,10 @@ class Mixture:
         examples: list[Example] = [{"input_ids": ids, "labels": labels} for ids, labels in zip(*sides, strict=True)]
         for at in np.flatnonzero(rows[:, 1] != NONE):
             examples[at] = self._joined(rows[at][rows[at] != NONE])
-        for at in np.flatnonzero(rows[:, 0] >= self._first_copy):
-            rng = random.Random(f"{draw.seed}-{indices[at]}")
-            examples[at]["input_ids"] = self._scrambled(rows[at, 0] - self._first_copy, rng)
+        for at in np.flatnonzero(self._varies[rows[:, 0]]):
+            which = int(np.searchsorted(self._starts, rows[at, 0], side="right")) - 1
+            vary, rng = self.sources[which].vary, random.Random(f"{draw.seed}-{indices[at]}")
+            examples[at]["input_ids"] = np.array(vary and vary(rows[at, 0] - self._starts[which], rng))
         return examples
 
     def vocabulary(self, key: str) -> np.ndarray:
@@ -123,11 +93,11 @@ class Mixture:
     def _join(self, rows: np.ndarray) -> np.ndarray:
         """Short pairs in twos and threes teach the model to go on until the source is used up."""
         limits = self._tokenizers.max_source_tokens, self._tokenizers.max_target_tokens
-        short = rows < self._first_copy
+        short = ~self._varies[rows]
         for side, limit in zip(self._ids.values(), limits, strict=True):
             short &= side.lengths[rows] * MOST_JOINED <= limit
         # Five pairs make one example of two and one of three.
-        count = int(min(self._joined_share * self.pairs_per_epoch, short.sum())) // 5
+        count = int(min(self._joined_share * self.sources[0].per_epoch, short.sum())) // 5
         chosen = np.flatnonzero(short)[: 5 * count]
         groups = np.delete(rows, chosen)[:, None], *np.split(rows[chosen].reshape(count, 5), [2], axis=1)
         return np.concatenate(
@@ -141,8 +111,3 @@ class Mixture:
             texts = (part[len(before) : -len(after) or None] for part in self._ids[key].take(rows))
             joined[key] = np.concatenate([before, *texts, after]).astype(np.int64)
         return joined
-
-    def _scrambled(self, row: int, rng: random.Random) -> np.ndarray:
-        assert self._monolingual
-        source = self._tokenizers.encode_sources([self._noise.scramble(self._monolingual.texts[row].as_py(), rng)])
-        return np.array(self._tokenizers.truncate_source(source[0]))

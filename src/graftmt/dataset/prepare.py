@@ -22,9 +22,8 @@ from graftmt.corpus.splits import TextPairs, load_saved_split, save_split, saved
 from graftmt.corpus.statistics import describe_sizes
 from graftmt.corpus.table import text_pairs
 from graftmt.dataset.cache import build_once, entry_for
-from graftmt.dataset.encoding import PairEncoder, check_on_sample, is_overlong
+from graftmt.dataset.encoding import IDS, check_on_sample, encode_pairs, is_overlong
 from graftmt.dataset.similarity import SentenceSimilarity
-from graftmt.dataset.words import IDS
 from graftmt.errors import UserError
 from graftmt.progress import activity
 from graftmt.store.files import atomic_file, digest, read_json, write_json
@@ -126,13 +125,12 @@ def _encoded_batches(
     selection: Selection, tokenizers: Tokenizers, similarity: SentenceSimilarity | None
 ) -> Iterator[pa.RecordBatch]:
     data = selection.data
-    encoder = PairEncoder(tokenizers, data.num_workers)
     for rows in selection.rounds():
         if similarity:
             misaligned = similarity.of_rows(selection.pairs, rows) < data.clean.min_similarity
             selection.drop(rows[misaligned], "misaligned")
             rows = rows[~misaligned]
-        yield from encoder.batches(selection.pairs, rows)
+        yield from encode_pairs(selection.pairs, rows, tokenizers, data.num_workers)
 
 
 def _truncate(batch: pa.RecordBatch, tokenizers: Tokenizers) -> pa.RecordBatch:

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pyarrow as pa
-from rich.console import Console
-from rich.progress import track
 
 from graftmt.corpus.buckets import length_buckets
 from graftmt.corpus.table import take_rows
 from graftmt.errors import UserError
+from graftmt.progress import activity, advance
 from graftmt.store.hub import model_folder
 
 # Sentence encoders are trained on no more, and the start of a text is enough to tell what it is about.
@@ -31,14 +30,13 @@ class SentenceSimilarity:
 
     def of_rows(self, pairs: pa.Table, rows: np.ndarray) -> np.ndarray:
         """The cosine similarity of each row, for ascending indices."""
-        cosines, console = [], Console(stderr=True)
-        starts = range(0, len(rows), CHUNK_PAIRS)
-        for start in track(
-            starts, "Comparing meanings", console=console, transient=True, disable=not console.is_terminal
-        ):
-            chunk = take_rows(pairs.select(["source", "target"]), rows[start : start + CHUNK_PAIRS])
-            sources, targets = (self._embed(side.to_pylist()) for side in chunk.columns)
-            cosines.append((sources * targets).sum(axis=1))
+        cosines = []
+        with activity("Comparing meanings", len(rows)):
+            for start in range(0, len(rows), CHUNK_PAIRS):
+                chunk = take_rows(pairs.select(["source", "target"]), rows[start : start + CHUNK_PAIRS])
+                sources, targets = (self._embed(side.to_pylist()) for side in chunk.columns)
+                cosines.append((sources * targets).sum(axis=1))
+                advance(len(chunk))
         return np.concatenate(cosines)
 
     def _embed(self, texts: list[str]) -> np.ndarray:

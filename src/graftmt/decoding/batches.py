@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from graftmt.corpus.buckets import length_buckets
 from graftmt.decoding.length_cap import cap_for
 from graftmt.decoding.settings import Settings
 
@@ -17,12 +20,10 @@ def length_sorted_batches(
     lengths: Sequence[int], settings: Settings, max_tokens: int, max_sentences: int | None = None
 ) -> list[Batch]:
     """Indices into `lengths`, longest first, in batches of at most `max_tokens` with padding (or of one sentence)."""
-    batches: list[Batch] = []
-    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
-        cap = cap_for(lengths[index], settings)
-        last = batches[-1].indices if batches and batches[-1].cap == cap else None
-        if last and len(last) != max_sentences and (len(last) + 1) * lengths[last[0]] <= max_tokens:
-            last.append(index)
-        else:
-            batches.append(Batch([index], cap))
-    return batches
+    sizes, caps = np.array(lengths), np.array([cap_for(length, settings) for length in lengths])
+    batches = []
+    for cap in np.unique(caps).tolist():
+        rows = np.flatnonzero(caps == cap)
+        buckets = length_buckets(np.zeros_like(rows), sizes[rows], max_tokens, max_sentences)
+        batches += [Batch(rows[bucket[::-1]].tolist(), cap) for bucket in buckets]
+    return batches[::-1]

@@ -16,6 +16,7 @@ from graftmt.errors import UserError
 from graftmt.evaluation.overlap import find_overlaps, with_overlap
 from graftmt.evaluation.scorer import evaluate_checkpoint
 from graftmt.languages import language_code
+from graftmt.reports.evaluation import write_evaluation_report
 from graftmt.scoring.comparison import System, compare_systems
 from graftmt.scoring.metrics import check_metrics, refuse_long_lines
 from graftmt.store.files import user_path, write_json, write_text
@@ -92,18 +93,17 @@ def compare_checkpoints(
         refuse_long_lines(lines, chosen, f"the references of {data.name}")
 
     overlaps = find_overlaps(checkpoints, data.sources, held_out=not data.files)
-    sets = {data.name: TextPairs(data.sources, data.references[0])}
+    pairs = TextPairs(data.sources, data.references[0])
     evaluations = []
     for name, folder in checkpoints:
         logger.info("Translating %s sentences of %s with %s", f"{len(data.sources):,}", data.name, name)
         own = config_for(folder, dict(checkpoints).values(), config)
-        evaluations.append(evaluate_checkpoint(folder, sets, own, metrics=(), **options)[data.name])
+        evaluations.append(evaluate_checkpoint(folder, pairs, own, **options))
     systems = compare_systems(
         [(name, evaluation.translations) for (name, _), evaluation in zip(checkpoints, evaluations, strict=True)],
         data.references,
         data.target_lang,
         chosen,
-        ter_if_quick=not metrics and "rouge" not in chosen,
         resamples=resamples,
     )
     systems = [
@@ -115,13 +115,15 @@ def compare_checkpoints(
     return with_overlap(systems, overlaps, resamples)
 
 
-def save_comparison(systems: Sequence[System], folder: Path) -> None:
-    """`scores.json`, and each system's translations under its number and name."""
+def save_comparison(systems: Sequence[System], data: EvaluationSet, folder: Path) -> None:
+    """`scores.json`, the report, and each system's translations under its number and name."""
     for number, system in enumerate(systems, start=1):
         name = re.sub(r"[^\w.-]+", "_", "_".join(Path(system.name).parts[-2:])).strip("._")[-60:]
         text = "".join(f"{line}\n" for line in system.outputs)
         write_text(folder / "translations" / f"{number}-{name}.txt", text)
     write_json(folder / "scores.json", [system.as_json() for system in systems])
+    about = {"target_lang": data.target_lang, "source_lang": data.source_lang, "data_name": data.name}
+    write_evaluation_report(folder / "report.html", systems, data.references, sources=data.sources, **about)
 
 
 def _languages(checkpoints: Checkpoints, config: Config) -> tuple[str, str]:

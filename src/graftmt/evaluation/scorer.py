@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,8 @@ from graftmt.config import Config
 from graftmt.corpus.splits import TextPairs
 from graftmt.decoding.ctranslate.engine import is_converted
 from graftmt.decoding.translator import Translator
-from graftmt.errors import UserError
 from graftmt.progress import activity
-from graftmt.scoring.metrics import DEFAULT_METRICS, check_metrics, score_corpus
-from graftmt.store.runs import find_checkpoint
+from graftmt.scoring.metrics import score_corpus
 
 logger = logging.getLogger(__name__)
 
@@ -63,30 +61,15 @@ class Scorer:
         return Evaluation(scores, translations, speed)
 
 
-def evaluate_checkpoint(
-    checkpoint: str | Path,
-    sets: Mapping[str, TextPairs],
-    config: Config | None = None,
-    metrics: Sequence[str] = DEFAULT_METRICS,
-    loss: bool = True,
-    *,
-    device: str = "auto",
-    engine: str = "auto",
-    quantization: str | None = None,
-) -> dict[str, Evaluation]:
-    folder = find_checkpoint(str(checkpoint))
-    scorer = Scorer(Translator.load(folder, config, device=device, engine=engine, quantization=quantization))
-    if not (target_lang := scorer.translator.tokenizers.target_lang):
-        raise UserError(f"{checkpoint} does not record its target language, which scoring needs. Set data.target_lang.")
-    check_metrics(metrics, target_lang)
+def evaluate_checkpoint(folder: Path, pairs: TextPairs, config: Config, loss: bool, **engine: Any) -> Evaluation:
+    """Its translations, its speed and its loss. `engine` goes to `Translator.load`."""
     if loss and is_converted(folder):
-        logger.info("%s is an export, so it has no loss.", checkpoint)
+        logger.info("%s is an export, so it has no loss.", folder)
         loss = False
-    evaluations = {name: scorer.evaluate(pairs, metrics, loss and not quantization) for name, pairs in sets.items()}
-    if loss and quantization:
-        # The loss is that of the checkpoint's own weights. One copy is freed before the other loads.
-        del scorer
-        scorer = Scorer(Translator.load(folder, config, device=device, engine="transformers"))
-        for name, pairs in sets.items():
-            evaluations[name].scores["loss"] = scorer.mean_loss(pairs.sources, pairs.references)
-    return evaluations
+    rounded = engine["quantization"]
+    evaluation = Scorer(Translator.load(folder, config, **engine)).evaluate(pairs, (), loss and not rounded)
+    if loss and rounded:
+        # The loss is that of the checkpoint's own weights.
+        exact = Scorer(Translator.load(folder, config, device=engine["device"], engine="transformers"))
+        evaluation.scores["loss"] = exact.mean_loss(pairs.sources, pairs.references)
+    return evaluation

@@ -28,6 +28,12 @@ def user_path(name: str | Path) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
+def cache_root(chosen: str | Path | None = None) -> Path:
+    """Where prepared corpora and converted models are kept."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "graftmt"
+    return user_path(chosen or os.environ.get("GRAFTMT_CACHE") or default)
+
+
 def unused_path(path: Path) -> Path:
     """`page.html`, or else the first of `page-2.html`, `page-3.html` and so on that is free."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
@@ -115,6 +121,13 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise UserError(f"{path} is damaged (it holds no settings). Copy or download it again.")
     return content
+
+
+def file_digest(path: Path, algorithm: Any = "sha256") -> str:
+    if not path.is_file():
+        raise UserError(f"{path} is not a regular file, and it is read more than once. Save it to a file first.")
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
 
 
 def digest(*parts: Any) -> str:

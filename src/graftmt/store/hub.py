@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from difflib import get_close_matches
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -18,39 +17,32 @@ SOURCE_FOLDER = "source_tokenizer"
 # Where the shipped recipes put their runs.
 _RUNS = Path("runs")
 
-# Fetched in this order, so that the files by which a download counts as finished come last.
-_TOKENIZER_PATTERNS = (
-    "config.json",
-    "generation_config.json",
-    RECORD_FILE,
-    f"{SOURCE_FOLDER}/*",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "*vocab.json",
-    "*.spm",
-    "*.model",
-    "merges.txt",
-    "vocab.txt",
-    "tokenizer.json",
-)
-_WEIGHT_FORMATS = (("model.safetensors", "model-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*.bin"))
+_TEXT_FILES = ("*.json", "vocab.txt", "merges.txt", "*.model", "*.spm")
+# A repository may hold the same weights in each format, and for other frameworks in folders of their own.
+_WEIGHTS = {"model.safetensors": "model*.safetensors", "pytorch_model.bin": "pytorch_model*.bin"}
+_OTHER_FOLDERS = f"[!{SOURCE_FOLDER[0]}]*/*"
 
 
 def tokenizer_folder(name: str | Path, key: str, code: bool = False) -> Path:
     """A folder with the config and the tokenizer of `name`, which the setting `key` gave."""
-    return _folder(str(name), key, has_tokenizer, weights=False, code=code)
+    return _folder(str(name), key, has_tokenizer, [["*.py"] * code])
 
 
 def model_folder(name: str | Path, key: str) -> Path:
     """A folder with the weights too."""
-    return _folder(str(name), key, has_weights, weights=True, code=False)
+    return _folder(str(name), key, has_weights, [[pattern] for pattern in _WEIGHTS.values()])
+
+
+def files_of_model(folder: Path) -> list[Path]:
+    """What a model or a tokenizer in a folder may be read from."""
+    patterns = (*_TEXT_FILES, "*.safetensors", "*.bin", f"{SOURCE_FOLDER}/*.json")
+    return sorted(file for pattern in patterns for file in folder.glob(pattern) if file.is_file())
 
 
 def cached_revision(name: str) -> str | None:
     """The commit of a hub model that has been fetched. A folder has none."""
-    folders = [] if user_path(name).exists() else _cached_folders(name)
-    return folders[0].name if folders else None
+    folder = None if user_path(name).exists() else _cached(name, [])
+    return folder and folder.name
 
 
 def has_tokenizer(folder: Path) -> bool:
@@ -66,38 +58,50 @@ def lists_sentencepieces(vocabulary: Path) -> bool:
 
 
 def has_weights(folder: Path) -> bool:
-    for single, _ in _WEIGHT_FORMATS:
+    for single in _WEIGHTS:
         shards = read_json(folder / f"{single}.index.json").get("weight_map", {single: single}).values()
         if all((folder / shard).is_file() for shard in set(shards)):
             return True
     return False
 
 
-def _folder(name: str, key: str, is_complete: Callable[[Path], bool], weights: bool, code: bool) -> Path:
+def _folder(name: str, key: str, is_complete: Callable[[Path], bool], choices: list[list[str]]) -> Path:
+    """`choices` are further patterns of files to fetch, of which the first that completes the folder is enough."""
     if (path := user_path(name)).is_dir():
         return path
     if path.exists():
         raise UserError(f"{key}: {name} is a file. Give the folder that holds the model or tokenizer.")
-
-    for folder in (cached := _cached_folders(name)):
-        # Plain transformers caches one of our checkpoints without its record, and a tokenizer without its code.
-        settings = read_json(folder / "tokenizer_config.json")
-        lacks_record = "saved_by" in settings and not (folder / RECORD_FILE).exists()
-        lacks_code = code and "auto_map" in settings and not any(folder.glob("*.py"))
-        if is_complete(folder) and not lacks_record and not lacks_code:
-            return folder
-    if not cached:
+    for more in choices:
+        if folder := _cached(name, [*_TEXT_FILES, *more]):
+            # Plain transformers caches one of our checkpoints without its record, and a tokenizer without its code.
+            settings = read_json(folder / "tokenizer_config.json")
+            lacks_record = "saved_by" in settings and not (folder / RECORD_FILE).exists()
+            lacks_code = "*.py" in more and "auto_map" in settings and not any(folder.glob("*.py"))
+            if is_complete(folder) and not lacks_record and not lacks_code:
+                return folder
+    if not _cached(name, []):
         _refuse_mistyped_path(name, key)
-    return _download(name, key, weights, code)
+    for more in choices:
+        if is_complete(path := _download(name, key, [*_TEXT_FILES, *more])):
+            break
+    if not path.is_dir():
+        raise UserError(f"{key}: {name} holds no transformers model or tokenizer.")
+    return path
 
 
-def _cached_folders(name: str) -> list[Path]:
-    from huggingface_hub import try_to_load_from_cache
+def _cached(name: str, patterns: list[str]) -> Path | None:
+    """None too if a download of these files was cut short."""
+    from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 
-    if not _could_be_on_the_hub(name):
-        return []
-    files = (try_to_load_from_cache(name, file) for file in ("config.json", "tokenizer_config.json"))
-    return list(dict.fromkeys(Path(file).parent for file in files if isinstance(file, str)))
+    with suppress(HFValidationError, LocalEntryNotFoundError):
+        return _snapshot(name, patterns, local_files_only=True)
+    return None
+
+
+def _snapshot(name: str, patterns: list[str], **options: Any) -> Path:
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=_OTHER_FOLDERS, **options))
 
 
 def _could_be_on_the_hub(name: str) -> bool:
@@ -132,31 +136,9 @@ def _own_folder_like(path: Path) -> Path | None:
     return found if any((found / record).is_file() for record in (RUN_RECORD, RECORD_FILE)) else None
 
 
-def _download(name: str, key: str, weights: bool, code: bool) -> Path:
+def _download(name: str, key: str, patterns: list[str]) -> Path:
     import httpx2
-    from huggingface_hub import HfApi
-    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled
-
-    try:
-        listed = [file.rfilename for file in HfApi().model_info(name, timeout=30).siblings or []]
-        paths = [_download_file(name, file) for file in _wanted(listed, weights, code)]
-    except (httpx2.HTTPError, HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled) as error:
-        if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403, 404):
-            raise UserError(
-                f"{key}: {name} is neither a folder nor a model that the hub will serve (HTTP "
-                f"{error.response.status_code}). Check the spelling; a private or gated model needs `hf auth login`."
-            ) from None
-        raise UserError(
-            f"{key}: {name} is not a folder or in the cache, and the hub cannot be reached ({type(error).__name__}). "
-            "Check the spelling and the connection, or give a folder that holds the model."
-        ) from None
-    if not paths:
-        raise UserError(f"{key}: {name} holds no transformers model or tokenizer.")
-    return min((path.parent for path in paths), key=lambda folder: len(folder.parts))
-
-
-def _download_file(name: str, file: str) -> Path:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
     from huggingface_hub.utils import tqdm
 
     class Megabytes(tqdm):
@@ -170,16 +152,17 @@ def _download_file(name: str, file: str) -> Path:
             if self.total and self.n / 1e6 > download.done:
                 download.done, download.total = int(self.n / 1e6), int(self.total / 1e6)
 
-    with activity(f"Downloading {name}/{file}, in MB") as download:
-        return Path(hf_hub_download(name, file, tqdm_class=Megabytes))
-
-
-def _wanted(listed: list[str], weights: bool, code: bool) -> list[str]:
-    """The files to fetch. Repositories also hold the same weights for other frameworks."""
-    files = [file for file in listed if "/" not in file.removeprefix(f"{SOURCE_FOLDER}/")]
-    patterns = ["*.py"] * code + list(_TOKENIZER_PATTERNS)
-    for single, shards in _WEIGHT_FORMATS if weights else ():
-        if single in files or f"{single}.index.json" in files:
-            patterns += [single] if single in files else [f"{single}.index.json", shards]
-            break
-    return list(dict.fromkeys(file for pattern in patterns for file in files if fnmatch(file, pattern)))
+    try:
+        with activity(f"Downloading {name}, in MB") as download:
+            return _snapshot(name, patterns, tqdm_class=Megabytes)
+    except (httpx2.HTTPError, HfHubHTTPError, LocalEntryNotFoundError) as error:
+        response = getattr(error.__cause__ or error, "response", None) or getattr(error, "response", None)
+        if response is not None and response.status_code in (401, 403, 404):
+            raise UserError(
+                f"{key}: {name} is neither a folder nor a model that the hub will serve (HTTP "
+                f"{response.status_code}). Check the spelling; a private or gated model needs `hf auth login`."
+            ) from None
+        raise UserError(
+            f"{key}: {name} is not a folder or in the cache, and the hub cannot be reached. "
+            "Check the spelling and the connection, or give a folder that holds the model."
+        ) from None

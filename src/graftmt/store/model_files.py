@@ -50,7 +50,7 @@ def resuming_files(checkpoint: Path) -> list[Path]:
 
 
 def saved_files(folder: Path) -> list[Path]:
-    """All that has a name which a save writes. Deleted in this order, no remnant passes for a whole checkpoint."""
+    """All that has a name which a save writes. Deleted in this order, no remnant passes for a complete checkpoint."""
     return _matching(folder, (COMPLETE_MARK, STATE, *_MODEL[::-1], *_RESUMING, "training_args.bin", *_SCRATCH))
 
 

@@ -1,10 +1,9 @@
 """The rule for every file or folder that a user names as a command's output.
 
-graftmt deletes or replaces only what it wrote, only when asked, never an input, and only once the successor is whole.
+graftmt deletes or replaces only what it wrote, only when asked, never an input, and only once its successor is ready.
 Each check comes before the work, so that a refusal is quick, and again after it, since the work may take hours.
 """
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,8 +14,9 @@ from typing import Literal
 from xxhash import xxh3_128
 
 from graftmt.errors import UserError
-from graftmt.store.files import atomic_file, read_json, user_path, write_json
+from graftmt.store.files import atomic_file, file_digest, read_json, user_path, write_json
 from graftmt.store.folders import atomic_folder, file_names, is_model_name
+from graftmt.store.hub import files_of_model
 
 Inputs = Sequence[str | Path | None]
 """What a command reads: files, `-` for standard input, and the folders of models and tokenizers."""
@@ -34,7 +34,6 @@ _MARKS = {
 }
 # CTranslate2 would read an earlier export's shared vocabulary in place of the new one's two.
 _VOCABULARIES = ("shared_vocabulary.json", "source_vocabulary.json", "target_vocabulary.json")
-_MODEL_FILES = ("*.json", "*.safetensors", "*.bin", "*.model", "*.spm", "vocab.txt", "merges.txt", "*/tokenizer*.json")
 
 
 @contextmanager
@@ -80,7 +79,10 @@ def output_folder(
     with atomic_folder(path, files_to_replace) as new:
         files_to_replace([])
         yield new
-        write_json(new / LISTING, {"kind": kind, "files": {name: _digest(new / name) for name in file_names(new)}})
+        write_json(
+            new / LISTING,
+            {"kind": kind, "files": {name: file_digest(new / name, xxh3_128) for name in file_names(new)}},
+        )
 
 
 def _files_to_replace(folder: Path, kind: str, overwrite: bool, inputs: Inputs, arriving: list[str]) -> list[str]:
@@ -99,7 +101,7 @@ def _files_to_replace(folder: Path, kind: str, overwrite: bool, inputs: Inputs, 
     _protect_inputs([folder / name for name in earlier], inputs, "Choose another folder.")
     fix = f"Move it out of {folder}, or choose another folder."
     for name in earlier:
-        if digests and digests[name] != _digest(folder / name):
+        if digests and digests[name] != file_digest(folder / name, xxh3_128):
             raise UserError(f"{folder / name} has been changed since graftmt wrote it. {fix}")
     for name in set(arriving) - {*earlier, LISTING}:
         if obstacle := _obstacle(folder, name):
@@ -142,11 +144,6 @@ def _input_stats(inputs: Inputs) -> Iterator[os.stat_result]:
             if name == "-":
                 yield os.fstat(0)
             elif (path := user_path(name)).is_dir():
-                yield from (file.stat() for pattern in _MODEL_FILES for file in path.glob(pattern) if file.exists())
+                yield from (file.stat() for file in files_of_model(path))
             else:
                 yield path.stat()
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxh3_128).hexdigest()

@@ -10,6 +10,8 @@ from graftmt.store.runs import complete_checkpoints, find_checkpoint
 
 def select_checkpoints(names: Sequence[str], every: bool = False, last: int | None = None) -> list[tuple[str, Path]]:
     """(name, folder) for each. A run stands for its best model, or else for `every` checkpoint or its `last` few."""
+    if not names:
+        raise UserError("Name at least one checkpoint.")
     if not every and last is None:
         return [(name, find_checkpoint(name)) for name in names]
     selected = []

@@ -1,6 +1,5 @@
 """What a trial's score rests on besides its searched values. Trials are ranked together only while that stands."""
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -12,7 +11,7 @@ from graftmt.config import Config, load_config
 from graftmt.config.loading import dotted
 from graftmt.corpus.reader import corpus_files, held_out_test_corpus, text_files, validation_corpora
 from graftmt.errors import UserError
-from graftmt.store.files import digest, user_path
+from graftmt.store.files import digest, file_digest, user_path
 from graftmt.store.runs import find_checkpoint
 from graftmt.sweeps.checks import config_of
 
@@ -79,8 +78,6 @@ def _files(config: Config) -> Iterator[tuple[str, list[Path]]]:
 
 
 def _digest_of(path: Path) -> str:
-    if not path.is_file():
-        raise UserError(f"{path} is not a regular file.")
     status = path.stat()
     return _read_once(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
@@ -88,5 +85,4 @@ def _digest_of(path: Path) -> str:
 @cache
 def _read_once(path: Path, *_version: int) -> str:
     """A corpus is checked before every trial, and may be large."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_digest(path)

@@ -78,7 +78,7 @@ class Study:
             )
             self._refuse_changes(folder, settings)
             self.id: str = self._remember("id", secrets.token_hex(4))
-            # Version 0.1.0 kept no record of what it wrote.
+            # A stored sweep may have no record of what it wrote.
             self._remember("written", list(self._result_digests().values()))
 
     def claim(self, limit: int | None) -> Claim | None:

@@ -14,8 +14,8 @@ def set_source_tokens(source: Side) -> None:
 def set_target_tokens(target: Side, model: ModelConfig, trained: Mapping[str, object], keep_opening: bool) -> int:
     """Make the tokenizer give labels, and return the start id.
 
-    `trained` holds the ids that a model was trained with, under the names of its config. `keep_opening` is for whole
-    models, whose labels may open with a token; elsewhere a `[CLS]` would double the start token.
+    `trained` holds the ids that a model was trained with, under the names of its config. `keep_opening` is for
+    pretrained seq2seq models, whose labels may open with a token. Elsewhere a `[CLS]` would double the start.
     """
     before, after = target.frame
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch.distributed.tensor import DTensor
 
-from graftmt.dataset.mixture import Example
+from graftmt.dataset.examples import Example
 from graftmt.errors import UserError
 from graftmt.progress import activity
 from graftmt.training.fast.chunked_loss import CHUNK_TOKENS

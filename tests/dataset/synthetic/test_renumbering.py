@@ -5,6 +5,7 @@ import pytest
 from datasets import Dataset
 
 from graftmt.corpus.splits import TextPairs
+from graftmt.dataset.examples import real_pairs
 from graftmt.dataset.mixture import Mixture
 from graftmt.dataset.synthetic.renumbering import renumber, renumbered_pairs
 from graftmt.tokenization.loading import load_tokenizers
@@ -57,7 +58,7 @@ def test_a_number_that_is_not_simply_copied_stays(pair):
 @pytest.mark.parametrize(("with_numbers", "expected"), [(2, 10), (50, 20)])
 def test_an_epoch_gains_new_repeats_that_do_not_count_as_pairs(tokenizers, with_numbers, expected):
     pairs = corpus_of(tokenizers, [("집 25", "house 25")] * with_numbers + [("집", "house")] * (200 - with_numbers))
-    mixture = Mixture(pairs, tokenizers, renumbered=renumbered_pairs(pairs, tokenizers, 0.1, []))
+    mixture = Mixture([real_pairs(pairs), renumbered_pairs(pairs, tokenizers, 0.1, [])], tokenizers)
     repeats = []
     for epoch in (0, 1):
         draw = mixture.draw(0, epoch)

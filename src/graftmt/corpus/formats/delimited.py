@@ -17,8 +17,6 @@ _SEPARATORS = "\t|;,"
 _OPTIONALLY_QUOTED = "\t|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 
-csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARS))
-
 
 def read_delimited(text: Text) -> Table:
     head = list(islice(filter(str.strip, text.lines()), HEAD_ROWS))
@@ -83,6 +81,7 @@ def _are_whole_rows(lines: list[str], separator: str) -> bool:
 
 
 def _parser(lines: Iterable[str], separator: str, strict: bool) -> "csv._reader":  # type: ignore[name-defined]
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARS))
     # The parser would end a row at a lone CR, and needs the line ends back to keep those inside quotes.
     whole_lines = (line.replace("\r", " ") + "\n" for line in lines)
     return csv.reader(whole_lines, delimiter=separator, skipinitialspace=separator != "\t", strict=strict)

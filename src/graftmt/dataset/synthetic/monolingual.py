@@ -1,4 +1,4 @@
-"""Target-language text, read and measured for use as noisy copies."""
+"""Target-language text, read and measured for denoising examples."""
 
 import hashlib
 import logging
@@ -19,7 +19,9 @@ from graftmt.corpus.reader import text_files
 from graftmt.corpus.splits import TextPairs
 from graftmt.corpus.table import keyed_texts
 from graftmt.corpus.text import normalize, read_sentences
-from graftmt.dataset.words import corpus_encoder
+from graftmt.dataset.encoding import encode_texts
+from graftmt.dataset.examples import ExampleSource
+from graftmt.dataset.synthetic.noise import Noise
 from graftmt.errors import UserError
 from graftmt.languages import language_code, words_of
 from graftmt.tokenization.checks import can_read_target
@@ -29,13 +31,14 @@ logger = logging.getLogger(__name__)
 
 MAX_SENTENCES = 1_000_000
 _CHECKED_LINES = 500
+_NOISE_SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
 class Monolingual:
     texts: pa.Array
-    labels: pa.ListArray
-    input_ids: pa.ListArray
+    labels: pa.ChunkedArray
+    input_ids: pa.ChunkedArray
     """Each text as the encoder reads it, before any noise."""
     fingerprint: str
 
@@ -62,11 +65,10 @@ def load_monolingual(
             "Remove it, or use a multilingual encoder."
         )
 
-    labels = corpus_encoder(tokenizers.encode_targets, tokenizers.target_side.backend)(texts)
-    sources = corpus_encoder(tokenizers.encode_sources, tokenizers.source_side.backend)(texts)
+    labels, sources = (encode_texts(texts, encode) for encode in (tokenizers.encode_targets, tokenizers.encode_sources))
     source_lengths, target_lengths = (pc.list_value_length(ids).to_numpy() for ids in (sources, labels))
     fits = (source_lengths <= tokenizers.max_source_tokens) & (target_lengths <= tokenizers.max_target_tokens)
-    # Runs of version 0.1.0 kept the lines in other scripts, and must resume on the same examples.
+    # A stored run may have kept the lines in other scripts, and must resume on the same examples.
     keeps_strays = resumed is not None and resumed == _fingerprint(texts.filter(fits))
     used = fits if keeps_strays else fits & ~_in_other_script(texts, data)
     if not used.any():
@@ -77,6 +79,16 @@ def load_monolingual(
     )
     texts = texts.filter(used)
     return Monolingual(texts, labels.filter(used), sources.filter(used), _fingerprint(texts))
+
+
+def denoising_examples(text: Monolingual, tokenizers: Tokenizers, count: int) -> ExampleSource:
+    noise = Noise(text.texts[:_NOISE_SAMPLE].to_pylist(), tokenizers)
+
+    def scrambled(row: int, rng: random.Random) -> list[int]:
+        return tokenizers.truncate_source(tokenizers.encode_sources([noise.scramble(text.texts[row].as_py(), rng)])[0])
+
+    draws = [(np.arange(len(text.texts)), count)]
+    return ExampleSource("denoising examples", text.input_ids, text.labels, draws, text.fingerprint, scrambled)
 
 
 def _fingerprint(texts: pa.Array) -> str:

@@ -4,8 +4,9 @@ import random
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Dataset
 
@@ -13,6 +14,7 @@ from graftmt.corpus.cleaning import shares_sentence
 from graftmt.corpus.splits import TextPairs
 from graftmt.corpus.table import keyed_texts
 from graftmt.corpus.text import normalize
+from graftmt.dataset.examples import ExampleSource
 from graftmt.tokenization.pair import Tokenizers
 
 # More than this many in an epoch would teach the sentence rather than the copying.
@@ -24,16 +26,9 @@ RESIZED_SHARE, YEAR_SHARE = 0.4, 0.7
 _NUMBER = re.compile(r"(?<![A-Za-z])[A-Za-z]*[0-9]+(?:[.,:][0-9]+)*[A-Za-z]*")
 
 
-@dataclass(frozen=True)
-class Renumbered:
-    input_ids: list[list[int]]
-    labels: list[list[int]]
-    per_epoch: int
-
-
 def renumbered_pairs(
     pairs: Dataset, tokenizers: Tokenizers, share: float, held_out: Sequence[TextPairs]
-) -> Renumbered | None:
+) -> ExampleSource | None:
     """Up to `share` of a pair for each pair, in each epoch. None is a validation or test sentence, or over-long."""
     originals = _with_shared_numbers(pairs) if share else []
     per_epoch = min(round(share * len(pairs)), MOST_PER_ORIGINAL * len(originals), MOST_PER_EPOCH)
@@ -50,7 +45,10 @@ def renumbered_pairs(
         for source, labels, leaked in encoded
         if not leaked and len(source) <= tokenizers.max_source_tokens and len(labels) <= tokenizers.max_target_tokens
     ]
-    return Renumbered([ids for ids, _ in kept], [ids for _, ids in kept], per_epoch) if kept else None
+    if not kept:
+        return None
+    input_ids, labels = (pa.chunked_array([side]) for side in zip(*kept, strict=True))
+    return ExampleSource("repeats with other numbers", input_ids, labels, [(np.arange(len(kept)), per_epoch)])
 
 
 def renumber(source: str, target: str, rng: random.Random) -> tuple[str, str]:

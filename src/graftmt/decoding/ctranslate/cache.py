@@ -12,13 +12,12 @@ import ctranslate2
 from filelock import FileLock
 
 from graftmt.errors import UserError
-from graftmt.store.cache import cache_root
-from graftmt.store.files import digest
+from graftmt.store.files import cache_root, digest
 from graftmt.store.folders import fill_cache_entry, is_intact
+from graftmt.store.hub import files_of_model
 
 _SIZE_VARIABLE = "GRAFTMT_MODEL_CACHE_GB"
 _DEFAULT_GIGABYTES = 10
-_MODEL_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin")
 # An entry or its scratch. GRAFTMT_CACHE may name a folder in which users keep models of their own.
 _OUR_NAME = re.compile(r"\.?[0-9a-f]{24}(\..+)?")
 
@@ -42,7 +41,7 @@ def cached_conversion(checkpoint: Path, variant: str, convert: Callable[[Path], 
 def _key(checkpoint: Path, variant: str) -> str:
     # Hashing the weights would take longer than loading them. Unlike mtime, ctime changes under `cp -p` too.
     # A file goes by its inode, so that its folder may be renamed.
-    files = sorted(file for pattern in _MODEL_FILES for file in checkpoint.glob(pattern))
+    files = [file for file in files_of_model(checkpoint) if file.suffix != ".json" or file.name == "config.json"]
     stamps = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files)]
     return digest(stamps, variant, version("graftmt"), ctranslate2.__version__)
 

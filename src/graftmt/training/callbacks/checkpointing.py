@@ -101,7 +101,7 @@ def save_state(newest: Path, folder: RunFolder, train: TrainConfig, state: Train
 
 
 def rotate(folder: RunFolder, train: TrainConfig, state: TrainerState) -> None:
-    """Only once the newest checkpoint is whole may an older one go."""
+    """Only once the newest checkpoint is complete may an older one go."""
     checkpoints = folder.checkpoints()
     if (limit := train.trainer_keys.get("save_total_limit") or 0) > 0:
         always_kept = {checkpoints[-1], Ranking(train, state).best_of(checkpoints)}

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 BRIDGE_RATE, PRETRAINED_RATE = 5e-4, 1e-4
 # The step that those rates suit. A larger one is less noisy, and takes a higher rate.
 BASE_STEP_TOKENS, MAX_RATE_GAIN = 640, 3.0
-# From the first to the second, a run goes from adapting the top of its halves to training all of them.
+# From the first to the second, a run goes from adapting the top layers to training them all.
 SHORT_RUN_TOKENS, LONG_RUN_TOKENS = 4e6, 2e8
 # Further passes over the same pairs teach little that is new, and do not make a run long.
 COUNTED_EPOCHS = 5

@@ -12,8 +12,7 @@ from graftmt.corpus.splits import TextPairs
 from graftmt.dataset.batching import Batches
 from graftmt.dataset.mixture import Mixture
 from graftmt.dataset.prepare import PreparedCorpus
-from graftmt.dataset.synthetic.monolingual import load_monolingual
-from graftmt.dataset.synthetic.renumbering import renumbered_pairs
+from graftmt.dataset.sources import example_sources
 from graftmt.languages import SIDES
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.hardware.devices import Hardware
@@ -69,8 +68,6 @@ def plan_run(
     resumed_text: str | None = None,
 ) -> Plan:
     """`train.minutes` needs `speed`, in tokens a second. A resumed run has a `resumed_text`, and its own `config`."""
-    held_out = list(corpus.held_out.values())
-    monolingual = load_monolingual(config.data, tokenizers, held_out, resumed_text)
     budget_tokens = TRAINING_SHARE * 60 * config.train.minutes * speed if config.train.minutes and speed else None
     size = size_of_run(config, _size_of(corpus), hardware, budget_tokens)
     settings = with_length_cap(resolve_defaults(config, size, hardware), corpus.train)
@@ -81,15 +78,7 @@ def plan_run(
     settings = settings.with_settings("data", limits)
     train, keys = settings.train, settings.train.trainer_keys
     batches = Batches(
-        Mixture(
-            corpus.train,
-            tokenizers,
-            corpus.weights,
-            train.joined_share,
-            monolingual,
-            train.copies_per_pair,
-            renumbered_pairs(corpus.train, tokenizers, train.renumbered_per_pair, held_out),
-        ),
+        Mixture(example_sources(settings, corpus, tokenizers, resumed_text), tokenizers, train.joined_share),
         update_size(train, hardware.processes),
         train.seed if keys.get("data_seed") is None else keys["data_seed"],
         train.gradient_accumulation_steps,
@@ -124,7 +113,7 @@ def _tokens_per_pair(pairs: TextPairs, tokenizers: Tokenizers) -> float:
 
 def describe(plan: Plan) -> str:
     model, train, size = plan.settings.model, plan.settings.train, plan.batches.size
-    keys, mixture = train.trainer_keys, plan.batches.mixture
+    keys = train.trainer_keys
     every = keys["eval_steps"] if keys["eval_steps"] >= 1 else math.ceil(keys["eval_steps"] * plan.steps)
     interval = f"every {every:,.0f} steps" if keys["eval_strategy"] == "steps" else keys["eval_strategy"]
     search = ", ".join(f"{key} {value}" for key, value in plan.settings.generate.model_dump().items())
@@ -135,9 +124,8 @@ def describe(plan: Plan) -> str:
         "Step": f"{size.tokens or size.sentences:,} {'tokens' if size.tokens else 'sentences'}, "
         f"accumulation {train.gradient_accumulation_steps}",
         "Rates": f"{train.learning_rate:g} for pretrained weights, {train.bridge_learning_rate:g} for new ones",
-        "Epoch": f"{mixture.pairs_per_epoch:,} pairs, {train.joined_share:.0%} of them joined"
-        + f", {mixture.renumbered_per_epoch:,} repeats with other numbers" * bool(mixture.renumbered_per_epoch)
-        + f", and {train.copies_per_pair:g} denoising examples for each" * bool(plan.settings.data.monolingual),
+        "Epoch": ", ".join(f"{source.per_epoch:,} {source.name}" for source in plan.batches.mixture.sources)
+        + f"; {train.joined_share:.0%} of the pairs are joined",
         "Encoder": f"its lowest {model.encoder_layers} layers" if model.encoder_layers else "every layer",
         "Frozen": f"{'embeddings, ' * model.freeze_embeddings}{model.frozen_encoder_layers} encoder layers, "
         f"{model.frozen_decoder_layers} decoder layers",

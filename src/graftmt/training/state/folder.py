@@ -69,8 +69,7 @@ class RunFolder:
 
     def tidy(self) -> None:
         """Removes what a fault or a kill left half written."""
-        whole = self.checkpoints()
-        self.delete_checkpoints(path for path in numbered(self.path, "checkpoint") if path not in whole)
+        self.delete_checkpoints(set(numbered(self.path, "checkpoint")) - set(self.checkpoints()))
         for name in (_PARTIAL_FINAL, _PARTIAL_ASIDE):
             self._cleared(name)
 
@@ -89,7 +88,7 @@ class RunFolder:
                     (self.path / folder).rmdir()
 
     def set_run_aside(self, record: Record) -> Path:
-        """Returns a folder that holds the run, and is itself one. It is whole before the run here loses a file."""
+        """Returns a folder that holds the run, and is itself one. It is complete before the run here loses a file."""
         copy = self._copied(own_files(self.path, record), self.path)
         write_json(copy / RUN_RECORD, read_json(self.path / RUN_RECORD) | {"is_set_aside": True})
         return copy.rename(self._unused(REPLACED))
@@ -131,7 +130,7 @@ class RunFolder:
             for name, text in reversed(list(texts.items())):
                 written.enter_context(atomic_file(self.path / name)).write_text(text, encoding="utf-8", newline="\n")
             if final.exists():
-                # An earlier final/ is this run's, and differs only in its weights, so it is a whole model throughout.
+                # An earlier final/ is this run's, and differs only in its weights, so it stays a complete model.
                 for file in model_files(staged):
                     file.replace(_counterpart(file, staged, final))
             else:

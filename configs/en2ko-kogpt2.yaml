@@ -1,4 +1,4 @@
-# English to Korean with KoGPT2, whose licence (CC BY-NC-SA 4.0) is non-commercial; so is a model trained from it.
+# English to Korean with KoGPT2. Its licence (CC BY-NC-SA 4.0) is non-commercial, and so is a model trained from it.
 # en2ko.yaml uses openly licensed parts.
 model:
   encoder: distilbert/distilbert-base-uncased

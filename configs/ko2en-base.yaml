@@ -1,4 +1,4 @@
-# Korean to English for a GPU and 100,000 pairs or more: larger halves, and every weight trained.
+# Korean to English for a GPU and 100,000 pairs or more: a larger encoder and decoder, and every weight trained.
 model:
   encoder: FacebookAI/xlm-roberta-base
   decoder: openai-community/gpt2

@@ -1,4 +1,4 @@
-# A whole model on WMT17. For English to German, swap the two languages; the task prefix follows them.
+# T5 on WMT17, German to English. For English to German, swap the two languages; the task prefix follows them.
 # A Marian, BART, M2M100 or NLLB checkpoint works here too.
 model:
   checkpoint: google-t5/t5-small

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import shlex
 
 from rich.console import Console
@@ -11,15 +12,44 @@ from graftmt import api
 from graftmt.cli.comparing import print_table
 from graftmt.cli.tuning.launcher import command_start, ending_by_signal_under_agent, undo_launcher_thread_limit
 from graftmt.cli.tuning.memory import memory_tuned
+from graftmt.config import Config
+from graftmt.config.loading import SHIPPED_CONFIGS
 from graftmt.training.results import Results
 
 SETTINGS = ("model", "data", "train", "generate", "wandb")
+_COMMON = [
+    "data.train",
+    "data.validation",
+    "data.test",
+    "data.source_lang",
+    "data.target_lang",
+    "model.encoder",
+    "model.decoder",
+    "model.checkpoint",
+    "train.output_dir",
+    "train.minutes",
+    "train.num_train_epochs",
+    "train.learning_rate",
+    "generate.num_beams",
+]
+_FIRST_STOP = re.compile(r"[.:](?:\s|$)")
 _SAMPLES = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_argument(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace the output folder's run with a new one")
+    # Each recipe's first sentence says what it is for.
+    recipes = {file.name: file.read_text("utf-8")[2:] for file in sorted(SHIPPED_CONFIGS.glob("*.yaml"))}
+    settings = {f"--{key}": _description(*key.split(".")) for key in _COMMON}
+    for title, entries in {"recipes, for --config": recipes, "common settings": settings}.items():
+        lines = (f"{name:<26}{_FIRST_STOP.split(text)[0]}" for name, text in entries.items())
+        parser.add_argument_group(title, "\n".join(lines))
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+
+
+def _description(section: str, key: str) -> str:
+    return type(getattr(Config(), section)).model_fields[key].description
 
 
 def add_config_argument(parser: argparse.ArgumentParser) -> None:

@@ -35,13 +35,13 @@ class SpecialTokens(Section):
 
 class TokenizerConfig(Section):
     model: Literal["wordpiece", "byte_bpe", "char_bpe", "unigram"] = "unigram"
-    """The algorithm."""
+    """`unigram`, `wordpiece`, `byte_bpe` or `char_bpe`."""
     output_dir: str = "runs/tokenizer"
     """Where the tokenizer is saved."""
     text: Files = Field(default_factory=list)
     """Files or globs of text, one sentence a line."""
     side: Literal["source", "target", "both"] | None = None
-    """The side of `data.train` to learn from."""
+    """The side of `data.train` to learn from: `source`, `target` or `both`."""
     vocab_size: PositiveInt = Field(default=16000, le=1_000_000)
     """The most tokens, special ones included."""
     min_frequency: PositiveInt = 2
@@ -63,6 +63,7 @@ class TokenizerConfig(Section):
     decoder: Auto | Steps = "auto"
     """How tokens are joined into text."""
     special_tokens: SpecialTokens = Field(default_factory=SpecialTokens)
+    """`pad`, `unk`, `bos`, `eos`, `mask`, and a list of `extra` ones. By default, BERT's or RoBERTa's."""
     held_out: Files = Field(default_factory=list)
     """Files or globs of text for the report. By default, lines that are kept out of training."""
     compare_with: Files = Field(default_factory=list)

@@ -11,6 +11,7 @@ from graftmt.model.bridge.ridge import Regression
 from graftmt.model.freezing import freeze
 from graftmt.tokenization.checks import can_read_target
 from graftmt.tokenization.loading import load_tokenizers
+from graftmt.training.fast.patches import sped_up
 from tests.support.fixtures import teacher_forced, toy_config
 from tests.support.tiny import tiny_decoder, tiny_encoder
 from tests.support.toy import WORDS, toy_pairs
@@ -85,8 +86,9 @@ def test_rows_that_were_never_pretrained_train_in_a_frozen_table(tiny_parts, tmp
 def test_the_fused_activation_is_the_same_function(tiny_parts):
     assembled, tokenizers = assemble(encoder=tiny_parts.encoder, decoder=tiny_parts.decoder)
     before, _ = teacher_forced(assembled.model.eval(), tokenizers, toy_pairs(4))
-    assert isinstance(assembled.model.decoder.transformer.h[0].mlp.act, torch.nn.GELU)
-    torch.testing.assert_close(teacher_forced(assembled.model, tokenizers, toy_pairs(4))[0], before)
+    with sped_up(assembled.model, source_ids=None, target_ids=None, quick_dropout=False, sparse_gradients=False):
+        assert isinstance(assembled.model.decoder.transformer.h[0].mlp.act, torch.nn.GELU)
+        torch.testing.assert_close(teacher_forced(assembled.model, tokenizers, toy_pairs(4))[0], before)
 
 
 def frozen_and_fitted(**model):

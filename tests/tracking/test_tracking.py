@@ -12,11 +12,10 @@ import wandb
 from transformers import Trainer, TrainerState, TrainingArguments
 
 from graftmt.config import load_config
-from graftmt.errors import UserError
+from graftmt.errors import Interrupted, UserError
 from graftmt.tracking import wandb_runs
 from graftmt.tracking.trials import as_trial, in_trial
 from graftmt.tracking.wandb_runs import log_evaluation, new_run_id
-from graftmt.training.callbacks.signals import Interrupted
 from graftmt.training.callbacks.tracking import track
 from tests.support.wandb_server import WANDB, offline_history, wandb_server
 

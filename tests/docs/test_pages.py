@@ -26,7 +26,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_settings_reference_is_current():
-    script = runpy.run_path(ROOT / "scripts/settings_reference.py")
+    script = runpy.run_path(str(ROOT / "scripts/settings_reference.py"))
     assert script["PAGE"].read_text("utf-8") == script["page"](), "run scripts/settings_reference.py"
 
 

@@ -100,7 +100,9 @@ def test_references_are_scored_as_written_and_not_as_the_model_could_write_them(
     # Past the length limit, outside the vocabulary, and with spacing that a tokenizer would change.
     references = [f"{english}  ﬁn , naïve {'river ' * 30}" for _, english in PAIRS]
     files = write_lines(tmp_path / "a.ko", [korean for korean, _ in PAIRS]), write_lines(tmp_path / "a.en", references)
-    [system] = evaluate(toy_checkpoint, "--data", *files, "--data.max_target_tokens=16", "--output=out")
+    [system] = evaluate(
+        toy_checkpoint, "--data", *files, "--data.max_target_tokens=16", "--output=out", "--metrics=ter"
+    )
     command = [sys.executable, "-m", "sacrebleu", files[1], "-i", *Path("out/translations").iterdir(), "-b", "-w", "10"]
     expected = json.loads(subprocess.check_output([*command, "-m", "bleu", "chrf", "ter"]))
     assert [system["bleu"], system["chrf"], system["ter"]] == pytest.approx(expected, abs=1e-9)

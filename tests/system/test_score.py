@@ -42,7 +42,7 @@ def test_wmt22s_published_figures(score, shared, references, bleu, chrf):
 
 
 def test_json_holds_unrounded_scores_and_signatures(score):
-    [system] = score(*KOREAN, "--json")
+    [system] = score(*KOREAN, "--json", "--metrics=ter")
     assert system.items() >= score_corpus(KOREAN_OUTPUTS, [KOREAN_REFERENCES], "ko", ["bleu", "chrf", "ter"]).items()
     assert (system["system"], system["sentences"]) == ("out.ko", 5)
     assert "ko-mecab" in system["bleu_signature"]

@@ -11,6 +11,7 @@ import torch
 import wandb
 from transformers import Trainer, TrainerState, TrainingArguments
 
+from graftmt import api
 from graftmt.config import load_config
 from graftmt.errors import Interrupted, UserError
 from graftmt.tracking import wandb_runs
@@ -66,14 +67,13 @@ def files_holding(text, folder):
 
 
 def test_a_login_means_online_with_config_history_and_best_scores(server, tmp_path):
-    losses = train(tmp_path / "run", "--train.learning_rate=1e-05", "--wandb.tags=a,b", "--train.hub_token=hf_secret")
+    losses = train(tmp_path / "run", "--train.learning_rate=1e-05", "--wandb.tags=a,b")
 
     run = server.variables("UpsertBucket")[0]
     assert (run["name"], run["project"], run["displayName"], run["tags"]) == ("abc123", "graftmt", "run", ["a", "b"])
     config = json.loads(run["config"])
     assert config["train"]["value"]["learning_rate"] == 1e-05
     assert config["generate"]["value"]["num_beams"] == 4
-    assert not any(b"hf_secret" in body for _, body in server.requests)
     history = server.streamed("wandb-history.jsonl")
     assert [row["train/loss"] for row in history[:3]] == losses
     assert [row["train/global_step"] for row in history[:3]] == [1, 2, 3]
@@ -81,6 +81,12 @@ def test_a_login_means_online_with_config_history_and_best_scores(server, tmp_pa
     assert (history[-1]["eval/bleu"], history[-1]["train/pairs_per_second"]) == (20, 50)
     summary = server.streamed("wandb-summary.json")[-1]
     assert (summary["eval/bleu"], summary["eval/loss"], summary["results/scores/test/bleu"]) == (30, 1, 28.5)
+
+
+def test_a_hub_token_is_refused_before_it_could_reach_wandb(server):
+    with pytest.raises(UserError, match="hub_token does not apply") as raised:
+        api.train("ko2en.yaml", {"train.hub_token": "hf_secret"})
+    assert "hf_secret" not in str(raised.value) and not server.requests
 
 
 def test_no_sentence_is_uploaded_even_if_the_environment_captures_the_console(server, tmp_path, monkeypatch):

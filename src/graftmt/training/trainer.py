@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, Seq2SeqTrainingArguments, TrainerControl
+from transformers import PreTrainedModel, PrinterCallback, Seq2SeqTrainingArguments, TrainerControl
 
 from graftmt.dataset.batching import Batches, BatchLoader
 from graftmt.dataset.collator import Collator
@@ -25,6 +25,7 @@ from graftmt.training.validation import Validator
 # Under WANDB_MODE=offline this import prints a notice, and stdout is for results.
 with redirect_stdout(sys.stderr):
     from transformers import Seq2SeqTrainer
+    from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
 
 
 class GraftTrainer(Seq2SeqTrainer):
@@ -60,8 +61,8 @@ class GraftTrainer(Seq2SeqTrainer):
         )
         # Makes the Trainer count the target tokens of each step, over all its batches and processes.
         self.model_accepts_loss_kwargs = True
-        # Both print to stdout, which is for results.
-        self.remove_callback(ProgressCallback)
+        # A run shows its own progress, and stdout is for results.
+        self.remove_callback(DEFAULT_PROGRESS_CALLBACK)
         self.remove_callback(PrinterCallback)
 
     def get_train_dataloader(self) -> BatchLoader:

@@ -126,6 +126,11 @@ def is_verb_final(lang: str | None) -> bool:
     return language_code(lang or "") in _VERB_FINAL.split()
 
 
+def is_unspaced(lang: str | None) -> bool:
+    """Whether one sentence follows another with no space between them."""
+    return language_code(lang or "") in ("ja", "zh", "yue")
+
+
 def can_be_written_in(lang: str, script: str | None) -> bool:
     scripts = scripts_of(lang)
     return not scripts or script in scripts

@@ -1,8 +1,7 @@
 import pytest
+from graftmt.decoding.splitting import sentences, split_to_fit
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-from graftmt.decoding.splitting import sentences, split_to_fit
 
 
 def characters(texts):

@@ -22,6 +22,11 @@ PLAIN_CHECKPOINT_SETTINGS = (
 )
 
 
+def add_pipeline_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--glossary", metavar="FILE", help="terms and their translations, in two columns")
+    parser.add_argument("--raw", action="store_true", help="hand each line to the model as it is")
+
+
 def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N, mps or xpu (default: a GPU, if any)")
     parser.add_argument("--engine", choices=ENGINES, default="auto", help="default: the fastest that keeps the output")

@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, TextIO
 
 from xxhash import xxh3_128
 
-from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS, add_engine_arguments
+from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS, add_engine_arguments, add_pipeline_arguments
 from graftmt.config import Config, load_config
 from graftmt.errors import UserError
 from graftmt.store.files import user_path, writing
 from graftmt.store.outputs import Inputs, output_file
+from graftmt.text.documents import FORMATS, MAX_DOCUMENT_CHARS, format_of
+from graftmt.text.flags import FlagCounts
 
 if TYPE_CHECKING:
     from graftmt.decoding.translator import Translator
@@ -29,13 +31,18 @@ _PROGRESS_SECONDS = 10
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint", help="a run's folder, a checkpoint, an export or a hub id")
-    parser.add_argument("--input", type=_path, metavar="FILE", help="one sentence a line (default: standard input)")
+    parser.add_argument(
+        "--input", type=_path, metavar="FILE", help="text, subtitles or Markdown (default: standard input)"
+    )
+    parser.add_argument("--format", choices=FORMATS, help="of the input (default: by its suffix, else text)")
     parser.add_argument("--output", type=_path, metavar="FILE", help="default: standard output")
     parser.add_argument("--overwrite", action="store_true", help="replace the output file")
+    parser.add_argument("--json", action="store_true", help="print each line as JSON, with its confidence and flags")
     parser.add_argument("--n-best", type=int, metavar="N", help="print each line's N best, with scores, as JSON")
     parser.add_argument(
         "--batch-tokens", type=int, metavar="N", help="source tokens in a batch; lower it to save memory"
     )
+    add_pipeline_arguments(parser)
     add_engine_arguments(parser)
 
 
@@ -47,11 +54,17 @@ def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     source, target = arguments.input, arguments.output
     if source and (source.is_dir() or not source.exists()):
         raise UserError(f"There is no file {source}. Check the path given to --input.")
+    if arguments.raw and (arguments.glossary or arguments.format not in (None, "text")):
+        raise UserError("--raw hands each line to the model as it is, so it takes no --glossary or --format.")
+    arguments.format = arguments.format or ("text" if arguments.raw else format_of(source))
+    arguments.n_best = arguments.n_best if arguments.n_best is not None else _more_than_one(config)
+    if arguments.n_best is not None and (arguments.json or arguments.format != "text"):
+        raise UserError("An n-best list is JSON for each line of plain text. Leave out --json, and set --format text.")
     model = [find_checkpoint(arguments.checkpoint), config.model.source_tokenizer, config.model.target_tokenizer]
     windows = input_windows(source, config.data.encoding)
     if target and target.is_file() and not (source.is_file() if source else sys.stdin.seekable()):
         windows = _unless_piped_from(target, windows, config.data.encoding)
-    with _open_output(target, arguments.overwrite, [source or "-", *model]) as output:
+    with _open_output(target, arguments.overwrite, [source or "-", arguments.glossary, *model]) as output:
         _translate_windows(arguments, config, windows, output)
 
 
@@ -64,35 +77,62 @@ def _translate_windows(
     translator = Translator.load(
         arguments.checkpoint,
         config,
+        raw=arguments.raw,
+        glossary=arguments.glossary,
         device=arguments.device,
         engine=arguments.engine,
         quantization=arguments.quantization,
         batch_tokens=arguments.batch_tokens,
         low_latency=typed,
     )
-    count = arguments.n_best
-    if count is None and config.generate.num_return_sequences > 1:
-        count = config.generate.num_return_sequences
     if typed:
         logger.info("Type a sentence and press Enter. Ctrl-D ends.")
 
     start = reported = time.monotonic()
-    for window in windows:
-        output.writelines(f"{line}\n" for line in _translate(translator, window, count))
+    flagged, number = FlagCounts(), 0
+    for window in windows if arguments.format == "text" else [_document(windows)]:
+        for text, flags in _translate(translator, window, arguments):
+            output.write(f"{text}\n")
+            flagged.add(number := number + 1, flags)
         output.flush()
-        if not typed and time.monotonic() - reported > _PROGRESS_SECONDS:
-            logger.info("%s lines so far", f"{translator.stats.lines:,}")
+        if typed:
+            flagged.log()
+            flagged = FlagCounts()
+        elif time.monotonic() - reported > _PROGRESS_SECONDS:
+            logger.info("%s lines so far", f"{number:,}")
             reported = time.monotonic()
     if not typed:
-        _log_summary(translator, time.monotonic() - start)
+        lines, engine = f"{number:,} line{'s' * (number != 1)}", translator.engine
+        logger.info(
+            "Translated %s in %.1f s with %s on %s.", lines, time.monotonic() - start, engine.name, engine.device
+        )
+        flagged.log()
 
 
-def _translate(translator: "Translator", lines: list[str], count: int | None) -> list[str]:
-    first_line = translator.stats.lines + 1
-    if count is None:
-        return translator.translate(lines, first_line=first_line)
-    lists = translator.translate_n_best(lines, count, first_line=first_line)
-    return [json.dumps([translation._asdict() for translation in best], ensure_ascii=False) for best in lists]
+def _translate(
+    translator: "Translator", lines: list[str], arguments: argparse.Namespace
+) -> Iterator[tuple[str, list[str]]]:
+    """Each line to print, with its flags."""
+    if arguments.n_best is not None:
+        for best in translator.translate_n_best(lines, arguments.n_best):
+            yield json.dumps([translation._asdict() for translation in best], ensure_ascii=False), []
+        return
+    for line in translator.translate_lines_of(lines, arguments.format, confidence=arguments.json):
+        fields = {"text": line.text, "confidence": line.confidence, "flags": line.flags}
+        yield json.dumps(fields, ensure_ascii=False) if arguments.json else line.text, line.flags
+
+
+def _document(windows: Iterable[list[str]]) -> list[str]:
+    lines, chars = [], 0
+    for window in windows:
+        lines += window
+        if (chars := chars + sum(map(len, window))) > MAX_DOCUMENT_CHARS:
+            raise UserError(f"A document may have {MAX_DOCUMENT_CHARS:,} characters. Split it, or use --format text.")
+    return lines
+
+
+def _more_than_one(config: Config) -> int | None:
+    return config.generate.num_return_sequences if config.generate.num_return_sequences > 1 else None
 
 
 def _path(text: str) -> Path | None:
@@ -127,11 +167,3 @@ def _unless_piped_from(target: Path, windows: Iterable[list[str]], encoding: str
             kept.update(line.strip().encode())
     if piped.digest() == kept.digest() != xxh3_128().digest():
         raise UserError(f"{target} is also an input of this command. Choose another name.")
-
-
-def _log_summary(translator: "Translator", seconds: float) -> None:
-    stats, engine = translator.stats, translator.engine
-    counts = {"split": stats.split, "truncated": stats.truncated, "stopped at the cap": stats.capped}
-    notes = "".join(f"; {count:,} {what}" for what, count in counts.items() if count)
-    lines = f"{stats.lines:,} line{'s' * (stats.lines != 1)}"
-    logger.info("Translated %s in %.1f s with %s on %s%s.", lines, seconds, engine.name, engine.device, notes)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from graftmt.decoding.settings import Settings
 from graftmt.errors import UserError
 
@@ -54,6 +56,9 @@ class Engine(Protocol):
 
     def loss(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> float:
         """The summed cross-entropy of the labels, unsmoothed. Each of them ends with the end token."""
+
+    def states(self, sources: Sequence[list[int]]) -> list[np.ndarray] | None:
+        """The (tokens, width) output of a graft's encoder for each source. None for any other model."""
 
 
 def end_ids(settings: Settings) -> list[int]:

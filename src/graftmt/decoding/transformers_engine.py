@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import PreTrainedModel
@@ -12,6 +13,7 @@ from graftmt.decoding.engine import Hypothesis, end_ids
 from graftmt.decoding.length_cap import hit_cap
 from graftmt.decoding.settings import Settings, to_generation_config
 from graftmt.decoding.teacher_forcing import teacher_forced_loss
+from graftmt.families import GRAFT
 from graftmt.model.inference import eval_mode, padded
 from graftmt.model.weights import quietly
 from graftmt.progress import advance
@@ -41,7 +43,8 @@ class TransformersEngine:
         self.model = model
         self.settings = settings
         self._tokenizers = tokenizers
-        self._generation_config = to_generation_config(settings)
+        # Refuses invalid settings now, and not at the first sentence.
+        to_generation_config(settings)
         self._batch_tokens = batch_tokens
         self._batch_sentences = batch_sentences
 
@@ -63,6 +66,17 @@ class TransformersEngine:
 
     def loss(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> float:
         return teacher_forced_loss(self.model, self._tokenizers, sources, labels)
+
+    @torch.no_grad()
+    def states(self, sources: Sequence[list[int]]) -> list[np.ndarray] | None:
+        if self.model.config.model_type != GRAFT:
+            return None
+        found = {}
+        with eval_mode(self.model):
+            for batch, _ in self._batches(list(map(len, sources)), 1):
+                states = self.model.encoder(**self._inputs([sources[index] for index in batch]))[0]
+                found |= dict(zip(batch, states.float().cpu().numpy(), strict=True))
+        return [found[index][: len(source)] for index, source in enumerate(sources)]
 
     @torch.no_grad()
     def score(self, source: list[int], ids: list[int]) -> float:
@@ -104,7 +118,7 @@ class TransformersEngine:
     def _borrowed_model(self) -> Iterator[None]:
         """The model in eval mode under our settings, and afterwards as it was: it may be in training."""
         own_config = self.model.generation_config
-        self.model.generation_config = self._generation_config
+        self.model.generation_config = to_generation_config(self.settings)
         try:
             # GPT-2 takes its start token for padding, and warns.
             with eval_mode(self.model), quietly(), sdpa_kernel(_ATTENTION_KERNELS):

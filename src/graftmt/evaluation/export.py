@@ -56,7 +56,11 @@ def export_checkpoint(
             report = _write(checkpoint, tokenizers, folder, settings, quantization, validation)
         except Unsupported as reason:
             raise UserError(f"Cannot export {name}: {reason}. `graftmt translate` runs it on transformers.") from None
-    return {"output": str(output), "megabytes": (output / "model.bin").stat().st_size / 1e6, **report}
+    return {
+        "output": str(output),
+        "megabytes": sum(file.stat().st_size for file in output.glob("**/model.bin")) / 1e6,
+        **report,
+    }
 
 
 def _write(
@@ -75,13 +79,14 @@ def _write(
     write_json(folder / SETTINGS_FILE, settings)
 
     def translate_exported(sentences: list[str]) -> list[str]:
-        return Translator(CTranslate2Engine(folder, settings, EngineOptions("cpu")), tokenizers).translate(sentences)
+        engine = CTranslate2Engine(folder, settings, EngineOptions("cpu"))
+        return _texts(Translator(engine, tokenizers), sentences)
 
     sources = validation.sources if validation else probe_sentences(tokenizers.source_lang, _COMPARED_SENTENCES)
     compared = sources[:_COMPARED_SENTENCES]
     logger.info("Comparing the export with transformers on %d sentences.", len(compared))
     exact = translate_exported(sources if quantization else compared)
-    same = _count_same(reference.translate(compared), exact)
+    same = _count_same(_texts(reference, compared), exact)
     if same < int(_LEAST_SAME * len(compared)):
         raise Unsupported(f"only {same} of {len(compared)} translations equal those of transformers")
     report: dict[str, Any] = {"quantization": quantization, "compared": len(compared), "same_as_transformers": same}
@@ -97,6 +102,10 @@ def _write(
         for key, translations in {"float32_bleu": exact, "bleu": rounded}.items():
             report[key] = score_corpus(translations, validation.references, validation.target_lang, ["bleu"])["bleu"]
     return report
+
+
+def _texts(translator: Translator, sentences: list[str]) -> list[str]:
+    return [line.text for line in translator.translate_in_detail(sentences, confidence=False)]
 
 
 def _count_same(first: list[str], second: list[str]) -> int:

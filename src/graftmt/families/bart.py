@@ -8,7 +8,7 @@ from graftmt.families.parts import Frames
 
 class Bart(Seq2Seq):
     name = "BART"
-    norms_embeddings = True
+    norms_embeddings = summarises = True
 
     def converter_settings(self) -> dict[str, Any]:
         return {"normalize_before": self.pre_norm, "normalize_embedding": self.norms_embeddings}
@@ -16,7 +16,7 @@ class Bart(Seq2Seq):
 
 class MBart(Bart):
     name = "mBART"
-    pre_norm = True
+    pre_norm, summarises = True, False
     language_tokens = ("source", "target")
 
     def with_languages(self, frames: Frames, ids: dict[str, int], eos_id: int) -> Frames:

@@ -20,6 +20,8 @@ class Family:
     pre_norm = False
     positions_follow_pad = False
     """Whether positions are numbered from just after the pad id."""
+    summarises = False
+    """Whether a checkpoint that records no languages is taken for a summariser."""
     language_tokens: tuple[str, ...] | None = None
     """The sides whose language it is told by a token, or None if that is unknown."""
 

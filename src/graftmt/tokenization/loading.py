@@ -145,9 +145,8 @@ def _finish(
     prefix = saved.prefix if saved and same_task and model.prefix == "auto" else model.prefix
     if prefix == "auto":
         prefix = family_of(model_config).task_prefix(model_config, source_lang, target_lang)
-    return Tokenizers(
-        source, target, start_id, source_lang, target_lang, prefix, **_limits(config, model_config, saved)
-    )
+    glossary, limits = saved.glossary if saved and same_task else {}, _limits(config, model_config, saved)
+    return Tokenizers(source, target, start_id, source_lang, target_lang, prefix, **limits, glossary=glossary)
 
 
 def _limits(config: Config, model_config: dict[str, Any], saved: Tokenizers | None) -> dict[str, Any]:

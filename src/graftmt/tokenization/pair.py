@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,6 +32,8 @@ class Tokenizers:
     max_target_tokens: int
     overlong: str
     """What training did with over-long pairs: "drop" or "truncate"."""
+    glossary: Mapping[str, str] = field(default_factory=dict)
+    """The terms that travel with the model."""
 
     @property
     def source(self) -> "PreTrainedTokenizerFast":
@@ -105,7 +107,8 @@ class Tokenizers:
         self.source_side.save(folder / SOURCE_FOLDER, self.max_source_tokens)
         record = {key: getattr(self, key) for key in (*_RECORDED, "eos_id", "pad_id", "source_pad_id")}
         names = {"source_tokenizer": self.source_side.name, "target_tokenizer": self.target_side.name}
-        write_json(folder / RECORD_FILE, {"format_version": FORMAT_VERSION} | record | names)
+        terms = {"glossary": self.glossary} if self.glossary else {}
+        write_json(folder / RECORD_FILE, {"format_version": FORMAT_VERSION} | record | names | terms)
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -127,4 +130,4 @@ def read_saved(folder: Path) -> Tokenizers:
     record = read_record(folder)
     source = Side.load(folder / SOURCE_FOLDER, record["source_tokenizer"])
     target = Side.load(folder, record["target_tokenizer"])
-    return Tokenizers(source, target, **{key: record[key] for key in _RECORDED})
+    return Tokenizers(source, target, **{key: record[key] for key in _RECORDED}, glossary=record.get("glossary", {}))

@@ -18,6 +18,8 @@ from graftmt.store.hub import files_of_model
 
 _SIZE_VARIABLE = "GRAFTMT_MODEL_CACHE_GB"
 _DEFAULT_GIGABYTES = 10
+# Raise this when the same checkpoint would be converted to other files.
+_LAYOUT = 2
 # An entry or its scratch. GRAFTMT_CACHE may name a folder in which users keep models of their own.
 _OUR_NAME = re.compile(r"\.?[0-9a-f]{24}(\..+)?")
 
@@ -43,7 +45,7 @@ def _key(checkpoint: Path, variant: str) -> str:
     # A file goes by its inode, so that its folder may be renamed.
     files = [file for file in files_of_model(checkpoint) if file.suffix != ".json" or file.name == "config.json"]
     stamps = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files)]
-    return digest(stamps, variant, version("graftmt"), ctranslate2.__version__)
+    return digest(_LAYOUT, stamps, variant, version("graftmt"), ctranslate2.__version__)
 
 
 def _evict(root: Path, max_bytes: float, keep: Path) -> None:
@@ -52,7 +54,7 @@ def _evict(root: Path, max_bytes: float, keep: Path) -> None:
     total = 0
     for folder in [keep, *sorted(others, key=lambda folder: -folder.stat().st_mtime_ns)]:
         if intact := is_intact(folder):
-            total += sum(file.stat().st_size for file in folder.iterdir())
+            total += sum(file.stat().st_size for file in folder.rglob("*"))
         if folder != keep and (total > max_bytes or not intact):
             shutil.rmtree(folder, ignore_errors=True)
 

@@ -3,13 +3,13 @@
 import sys
 from pathlib import Path
 
-from ctranslate2.specs import TransformerSpec
+from ctranslate2.specs import ModelSpec, TransformerSpec
 from transformers import EncoderDecoderModel, PreTrainedModel
 
 from graftmt.config import DataConfig, GenerateConfig
 from graftmt.corpus.reader import read_pairs
-from graftmt.decoding.ctranslate.engine import CTranslate2Engine
-from graftmt.decoding.ctranslate.graft import graft_spec
+from graftmt.decoding.ctranslate.engine import ENCODER_FOLDER, CTranslate2Engine
+from graftmt.decoding.ctranslate.graft import encoder_spec, graft_spec
 from graftmt.decoding.ctranslate.quantization import quantize_int8, sample_inputs
 from graftmt.decoding.ctranslate.seq2seq import seq2seq_spec
 from graftmt.decoding.engine import EngineOptions
@@ -37,6 +37,10 @@ def write_checked_model(model: PreTrainedModel, tokenizers: Tokenizers, folder: 
     for difference in _score_differences(model, tokenizers, folder, sources):
         if not difference <= _TOLERANCE:
             raise Unsupported(f"the converted model differs from transformers by {difference:.2g} in log-probability")
+    if isinstance(model, EncoderDecoderModel):
+        # It serves only to measure confidence, for which CTranslate2's own int8 is exact enough.
+        (folder / ENCODER_FOLDER).mkdir()
+        _save(encoder_spec(model), folder / ENCODER_FOLDER, "int8")
 
 
 def quantize_model(model: PreTrainedModel, tokenizers: Tokenizers, folder: Path, quantization: str) -> None:
@@ -103,7 +107,7 @@ def _vocabulary(side: Side, rows: int) -> list[str]:
     return [tokens.get(index, f"<graftmt_unused_{index}>") for index in range(rows)]
 
 
-def _save(spec: TransformerSpec, folder: Path, precision: str | None = None) -> None:
+def _save(spec: ModelSpec, folder: Path, precision: str | None = None) -> None:
     spec.validate()
     spec.optimize(precision)
     spec.save(str(folder))

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import ctranslate2
+import numpy as np
 
 from graftmt.cores import usable_cores
 from graftmt.decoding.batches import Batch, length_sorted_batches
@@ -14,6 +16,7 @@ from graftmt.decoding.settings import Settings
 from graftmt.errors import Unsupported, UserError
 from graftmt.progress import advance
 
+ENCODER_FOLDER = "encoder"
 # Source tokens times beams.
 _CPU_BATCH_TOKENS = 4096
 _GPU_BATCH_TOKENS = 32768
@@ -27,7 +30,7 @@ class CTranslate2Engine:
     def __init__(self, folder: Path, settings: Settings, options: EngineOptions) -> None:
         """`options.device` is cpu, cuda or cuda:N."""
         self.device = options.device
-        self.settings = settings
+        self.settings, self._folder = settings, folder
         self._source_tokens = _read_vocabulary(folder, "source")
         self._target_tokens = _read_vocabulary(folder, "target")
         self._target_ids = {token: index for index, token in enumerate(self._target_tokens)}
@@ -87,6 +90,21 @@ class CTranslate2Engine:
             total -= sum(result.result().log_probs)
             advance(1)
         return total
+
+    def states(self, sources: Sequence[list[int]]) -> list[np.ndarray] | None:
+        if not self._encoder:
+            return None
+        found = {}
+        for batch, _ in self._batches(list(map(len, sources))):
+            states = self._encoder.forward_batch([sources[index] for index in batch]).last_hidden_state
+            found |= dict(zip(batch, np.array(states), strict=True))
+        return [found[index][: len(source)] for index, source in enumerate(sources)]
+
+    @cached_property
+    def _encoder(self) -> ctranslate2.Encoder | None:
+        """A translator does not give its encoder's states, so there is a second copy. It is quick enough on a CPU."""
+        folder = self._folder / ENCODER_FOLDER
+        return ctranslate2.Encoder(str(folder), intra_threads=usable_cores()) if is_converted(folder) else None
 
     def _batches(self, lengths: list[int]) -> list[Batch]:
         default = _CPU_BATCH_TOKENS if self.device == "cpu" else _GPU_BATCH_TOKENS

@@ -4,7 +4,13 @@ import math
 from typing import Any
 
 import torch
-from ctranslate2.specs import Activation, TransformerDecoderSpec, TransformerEncoderSpec, TransformerSpec
+from ctranslate2.specs import (
+    Activation,
+    TransformerDecoderSpec,
+    TransformerEncoderModelSpec,
+    TransformerEncoderSpec,
+    TransformerSpec,
+)
 from torch import nn
 from transformers import PreTrainedModel
 
@@ -29,7 +35,7 @@ _HEAD_OUTPUT_SCALE = 2.0**8
 
 @torch.no_grad()
 def graft_spec(model: PreTrainedModel) -> TransformerSpec:
-    epsilon = max(module.eps for module in model.modules() if isinstance(module, nn.LayerNorm))
+    epsilon = _epsilon(model)
     decoder, family = model.decoder, family_of(model.decoder)
     head = family.head(decoder)
     spec = TransformerSpec(
@@ -47,6 +53,19 @@ def graft_spec(model: PreTrainedModel) -> TransformerSpec:
     for name, weight in decoder.get_output_embeddings().named_parameters():
         setattr(spec.decoder.projection, name, weight)
     return spec
+
+
+@torch.no_grad()
+def encoder_spec(model: PreTrainedModel) -> TransformerEncoderModelSpec:
+    """The encoder alone, which reads ids and so needs no names for them."""
+    spec = TransformerEncoderModelSpec(_stack(TransformerEncoderSpec, model.encoder, _epsilon(model)))
+    spec.config.layer_norm_epsilon, spec.config.unk_token = _epsilon(model), "0"
+    spec.register_vocabulary(list(map(str, range(spec.get_vocabulary_size()))))
+    return spec
+
+
+def _epsilon(model: PreTrainedModel) -> float:
+    return max(module.eps for module in model.modules() if isinstance(module, nn.LayerNorm))
 
 
 def _stack(kind: Any, stack: PreTrainedModel, epsilon: float, extra_layers: int = 0) -> Any:

@@ -11,8 +11,8 @@ from torch.nn import functional
 from transformers import PreTrainedModel
 
 from graftmt.corpus.buckets import length_buckets
+from graftmt.dataset.alignment import align
 from graftmt.languages import scripts_of
-from graftmt.model.bridge.alignment import align
 from graftmt.model.inference import padded
 from graftmt.tokenization.pair import Tokenizers
 

@@ -3,7 +3,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from graftmt.model.bridge.alignment import ROUNDS, SMOOTHING, align
+from graftmt.dataset.alignment import ROUNDS, SMOOTHING, align
 
 
 def plain_model_one(sources, targets):

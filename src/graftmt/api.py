@@ -56,6 +56,8 @@ def evaluate(
     output: str | Path | None = None,
     overwrite: bool = False,
     wandb: bool = False,
+    raw: bool = False,
+    glossary: str | Path | Mapping[str, str] | None = None,
     device: str = "auto",
     engine: str = "auto",
     quantization: str | None = None,
@@ -63,16 +65,20 @@ def evaluate(
     """The scores of each checkpoint, as `graftmt evaluate --json` prints them.
 
     `data` is a file, a DataFrame, a `datasets.Dataset` or a list of pairs, and by default the run's validation set.
-    The other arguments are the command's flags. Nothing is written unless `output` names a folder.
+    A mapping of names to those scores each apart. The other arguments are the command's flags.
+    Nothing is written unless `output` names a folder.
     """
     from graftmt.evaluation.run import run_evaluation
 
     config = load_config(None, overrides or ())
+    data = with_tables_saved(data, config.data.cache_dir)
+    sets = data if isinstance(data, Mapping) else {"": data} if data else {}
     with activity("Working"):
-        systems = run_evaluation(
+        compared = run_evaluation(
             _names(checkpoints),
-            _names(with_tables_saved(data, config.data.cache_dir)),
+            list(map(_names, sets.values())),
             config,
+            names=list(sets),
             split=split,
             references=_names(references),
             metrics=metrics and _names(metrics),
@@ -82,11 +88,13 @@ def evaluate(
             output=user_path(output) if output else None,
             overwrite=overwrite,
             wandb=wandb,
+            raw=raw,
+            glossary=glossary,
             device=device,
             engine=engine,
             quantization=quantization,
         )
-    return [system.as_json() for system in systems]
+    return [system.as_json() for systems in compared for system in systems]
 
 
 def _names(given: Any) -> list[str]:

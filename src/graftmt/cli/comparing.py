@@ -33,28 +33,40 @@ def add_comparison_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print a list with one object for each system, unrounded")
 
 
-def print_systems(systems: Sequence["System"], as_json: bool) -> None:
-    from graftmt.reports.scores import describe_overlap, score_table
+def print_comparisons(compared: Sequence[Sequence["System"]], as_json: bool) -> None:
+    """The systems on each set of pairs."""
+    from graftmt.reports.scores import describe_overlap
+
+    if as_json:
+        print(json_text([system.as_json() for systems in compared for system in systems]))
+    for number, systems in enumerate(compared):
+        if not as_json:
+            if len(compared) > 1:
+                print("\n" * bool(number) + printable(f"On {systems[0].scores['data']}:"))
+            _print_systems(systems)
+        elif overlap := describe_overlap(systems):
+            logger.warning(overlap.notice)
+
+
+def _print_systems(systems: Sequence["System"]) -> None:
+    from graftmt.reports.scores import describe_doubts, describe_overlap, score_table
 
     overlap = describe_overlap(systems)
-    if as_json:
-        print(json_text([system.as_json() for system in systems]))
-        if overlap:
-            logger.warning(overlap.notice)
-        return
-
     scores = score_table({system.name: system.scores for system in systems})
-    _print_scores(scores, "System")
+    print_scores(scores, "System")
     if overlap:
         print(f"\n{overlap.notice}")
         if overlap.table:
             print()
-            _print_scores(overlap.table, "Without overlap")
+            print_scores(overlap.table, "Without overlap")
+    for system in systems:
+        if doubts := describe_doubts(system.scores):
+            print(printable(f"\nLines to distrust in {system.name}: {doubts}."))
     signatures = [f"{name} {signature}" for name, signature in scores.signatures.items()]
     print("", *filter(None, [scores.legend, *signatures]), sep="\n")
 
 
-def _print_scores(scores: "ScoreTable", first_heading: str) -> None:
+def print_scores(scores: "ScoreTable", first_heading: str) -> None:
     print_table(
         [first_heading, *(heading.replace(" ", "\n").replace("/s", "\na second") for heading in scores.headings)],
         [

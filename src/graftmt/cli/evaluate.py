@@ -1,4 +1,4 @@
-"""`graftmt evaluate`: translate one set of pairs with each checkpoint, and compare them."""
+"""`graftmt evaluate`: translate sets of pairs with each checkpoint, and compare them."""
 
 import argparse
 import logging
@@ -7,8 +7,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS, add_engine_arguments
-from graftmt.cli.comparing import add_comparison_arguments, print_systems
+from graftmt.cli.checkpoint_options import PLAIN_CHECKPOINT_SETTINGS, add_engine_arguments, add_pipeline_arguments
+from graftmt.cli.comparing import add_comparison_arguments, print_comparisons
 from graftmt.config import load_config
 from graftmt.store.files import user_path
 
@@ -24,11 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all-checkpoints", action="store_true", help="take every checkpoint that a run has kept")
     parser.add_argument(
         "--data",
-        action="extend",
+        action="append",
         nargs="+",
         default=[],
         metavar="FILE",
-        help="a corpus, or its source and target files (default: the run's validation set)",
+        help="a corpus, or its source and target files; repeat it to score several apart (default: the run's validation set)",
     )
     parser.add_argument("--split", metavar="NAME", help="test, or a named validation set; or a split of --data")
     parser.add_argument(
@@ -43,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier evaluation in DIR")
     parser.add_argument("--wandb", action="store_true", help="log the scores to W&B; any --wandb.KEY implies it")
+    add_pipeline_arguments(parser)
     add_engine_arguments(parser)
 
 
@@ -53,6 +54,6 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
     new_name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
     output = user_path(arguments.output or Path("runs", "evaluations", new_name))
     options = {name: value for name, value in vars(arguments).items() if name not in ("command", "is_process", "json")}
-    systems = run_evaluation(config=load_config(None, overrides), **options | {"output": output})
-    print_systems(systems, arguments.json)
+    compared = run_evaluation(config=load_config(None, overrides), **options | {"output": output})
+    print_comparisons(compared, arguments.json)
     logger.info("The translations, scores.json and report.html are in %s", output)

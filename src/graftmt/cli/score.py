@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from graftmt.cli.comparing import add_comparison_arguments, print_systems
+from graftmt.cli.comparing import add_comparison_arguments, print_comparisons
 from graftmt.errors import UserError
 from graftmt.store.files import user_path
 
@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
             )
     else:
         systems = _compare(arguments, texts, target_lang)
-    print_systems(systems, arguments.json)
+    print_comparisons([systems], arguments.json)
 
 
 def _compare(arguments: argparse.Namespace, texts: Mapping[str, list[str]], target_lang: str) -> list["System"]:

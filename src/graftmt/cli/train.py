@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from graftmt import api
-from graftmt.cli.comparing import print_table
+from graftmt.cli.comparing import print_scores, print_table
 from graftmt.cli.tuning.launcher import command_start, ending_by_signal_under_agent, undo_launcher_thread_limit
 from graftmt.cli.tuning.memory import memory_tuned
 from graftmt.config import Config
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
 
 
 def _print_summary(results: Results) -> None:
-    from graftmt.reports.scores import score_table
+    from graftmt.reports.scores import adaptation_tables, score_table
 
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(
@@ -83,6 +83,9 @@ def _print_summary(results: Results) -> None:
         console.print()
         rows = [[name, *(cell.value for cell in cells)] for name, cells in table.rows.items()]
         print_table(["Set", *table.headings], rows)
+    for name, change in adaptation_tables(results.adaptation).items():
+        console.print()
+        print_scores(change, name)
     for sample in results.samples[:_SAMPLES]:
         console.print()
         for label, text in sample.items():

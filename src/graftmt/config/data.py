@@ -115,6 +115,8 @@ class DataConfig(Section):
     """Pairs that are scored once, after training."""
     monolingual: str | list[str] | None = None
     """Files or globs of target-language text, one sentence a line."""
+    glossary: str | None = None
+    """A file of terms and their translations, in two columns. It is saved with the model, which then uses it."""
     columns: Columns | None = None
     """The source's and the target's column, by name or by number from 1. By default, found in each file."""
     encoding: Encoding | None = None

@@ -24,6 +24,8 @@ class TrainSettings(TrainConfig):
     joined_share: float
     renumbered_per_pair: float
     copies_per_pair: float
+    stand_ins_per_pair: float
+    anchor_strength: float
     eval_samples: int
 
 

@@ -40,6 +40,10 @@ class TrainConfig(Section):
     """Repeats of pairs with other numbers in an epoch, for each real pair."""
     copies_per_pair: Auto | NonNegativeFloat = "auto"
     """Denoising examples from `data.monolingual` in an epoch, for each real pair."""
+    stand_ins_per_pair: Auto | NonNegativeFloat = "auto"
+    """Made-up examples that teach the model to place protected spans, in an epoch, for each real pair."""
+    anchor_strength: Auto | NonNegativeFloat = "auto"
+    """Weight decay towards `model.checkpoint`, which guards against forgetting. 0 switches it off."""
     metrics: list[str] = ["bleu", "chrf"]  # noqa: RUF012
     """What is scored: bleu, chrf, ter or rouge."""
     metric_for_best_model: str | None = None

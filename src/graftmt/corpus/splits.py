@@ -23,6 +23,12 @@ class TextPairs:
         return len(self.sources)
 
 
+def sample_of(pairs: TextPairs, count: int) -> TextPairs:
+    """The same rows in every run, so that runs and sweep trials can be compared."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(pairs.sources))[:count])
+    return TextPairs([pairs.sources[row] for row in rows], [pairs.references[row] for row in rows])
+
+
 def automatic_validation_size(pairs: int) -> int:
     return min(MOST_VALIDATION_PAIRS, max(1, round(pairs * VALIDATION_SHARE)))
 

@@ -35,7 +35,7 @@ def entry_for(data: DataConfig, tokenizers: Tokenizers) -> Path:
     files = [
         [(str(path), file_digest(path)) for path in corpus_files(corpus, data, split)] for corpus, split in corpora
     ]
-    settings = data.model_dump(mode="json", exclude={"monolingual", "cache_dir", "num_workers"})
+    settings = data.model_dump(mode="json", exclude={"monolingual", "glossary", "cache_dir", "num_workers"})
     key = digest(FORMAT_VERSION, version("graftmt"), files, settings, tokenizers.fingerprint)
     return corpora_folder(data) / key / "corpus"
 

@@ -5,6 +5,7 @@ from graftmt.dataset.examples import ExampleSource, real_pairs
 from graftmt.dataset.prepare import PreparedCorpus
 from graftmt.dataset.synthetic.monolingual import denoising_examples, load_monolingual
 from graftmt.dataset.synthetic.renumbering import renumbered_pairs
+from graftmt.dataset.synthetic.stand_ins import pairs_with_spans, pairs_with_stand_ins
 from graftmt.tokenization.pair import Tokenizers
 
 
@@ -18,4 +19,7 @@ def example_sources(
         renumbered_pairs(corpus.train, tokenizers, train.renumbered_per_pair, held_out),
         texts and denoising_examples(texts, tokenizers, round(train.copies_per_pair * real.per_epoch)),
     ]
+    if train.stand_ins_per_pair:
+        made_up.append(pairs_with_spans(corpus.train, tokenizers, held_out))
+        made_up.append(pairs_with_stand_ins(corpus.train, tokenizers, train.stand_ins_per_pair, held_out))
     return [real, *filter(None, made_up)]

@@ -54,8 +54,8 @@ class Engine(Protocol):
     def search(self, sources: Sequence[list[int]], count: int = 1, scored: bool = False) -> list[list[Hypothesis]]:
         """The `count` best hypotheses for each source, best first."""
 
-    def loss(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> float:
-        """The summed cross-entropy of the labels, unsmoothed. Each of them ends with the end token."""
+    def losses(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> list[float]:
+        """The summed cross-entropy of each row of labels, unsmoothed. Each ends with the end token."""
 
     def states(self, sources: Sequence[list[int]]) -> list[np.ndarray] | None:
         """The (tokens, width) output of a graft's encoder for each source. None for any other model."""

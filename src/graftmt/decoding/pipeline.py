@@ -14,7 +14,7 @@ from graftmt.progress import activity
 from graftmt.text.direction import Direction
 from graftmt.text.glossary import Glossary
 from graftmt.text.items import Item, Pair, find_items, find_pairs
-from graftmt.text.layout import Sentence
+from graftmt.text.layout import Sentence, split_line
 from graftmt.text.loops import repeats_itself
 from graftmt.text.reading import Reading, lost_from, read, tally
 from graftmt.text.restoring import Restorer
@@ -79,7 +79,7 @@ class Pipeline:
             text = outputs[0].text
             lost = [each for task in tasks for each in lost_from(text, task.items, task.pairs, self._direction.target)]
             flags = _flags_of(outputs[0], line) | _flags_for(lost)
-            results.append([Result(line, output.text, output, flags, tally(things, lost)) for output in outputs])
+            results.append([Result(line, output.text, line, output, flags, tally(things, lost)) for output in outputs])
         return results
 
     def _task(self, sentence: Sentence) -> _Task:
@@ -118,11 +118,13 @@ class Pipeline:
         shown, reading, output, flags = candidate
         flags |= _flags_for(reading.lost) | ({"language"} if self._direction.is_foreign(task.sentence.text) else set())
         text = Restorer(reading, shown, self._direction.target).restore(partial(self._likeliest, shown), task.hints)
-        return Result(str(task.sentence), text, output, flags, tally([*task.items, *task.pairs], reading.lost))
+        return Result(
+            str(task.sentence), text, shown.text, output, flags, tally([*task.items, *task.pairs], reading.lost)
+        )
 
     def _likeliest(self, shown: Draft, translations: list[str]) -> int:
         pairs = self._tokenizers.truncated_pairs([shown.text] * len(translations), translations)
-        losses = [self._engine.loss([source], [labels]) for source, labels in pairs]
+        losses = self._engine.losses(*zip(*pairs, strict=True))
         return losses.index(min(losses))
 
 

@@ -17,8 +17,6 @@ class Output(NamedTuple):
     text: str
     score: float
     """Log-probability over length to the power of the length penalty; for a split text, the mean of its pieces'."""
-    log_probability: float
-    """The mean over its tokens. Both scores are 0 unless they are asked for."""
     flags: frozenset[str]
     """Any of `capped`, `split` and `truncated`."""
 
@@ -28,6 +26,8 @@ class Result(NamedTuple):
 
     source: str
     text: str
+    shown: str
+    """The source as the model read it."""
     output: Output
     flags: frozenset[str]
     counts: Counter[str]
@@ -55,10 +55,8 @@ def search(
         text = gap.join(filter(None, tokenizers.decode([hypothesis.ids for hypothesis in ranked])))
         capped = any(hit_cap(piece, ids, engine.settings) for piece, (ids, _) in zip(pieces, ranked, strict=True))
         score = fmean(hypothesis.score or 0 for hypothesis in ranked)
-        power = engine.settings.get("length_penalty", 1.0) - 1
-        mean = fmean((total or 0) * len(ids) ** power for ids, total in ranked)
         # A model can write a line break, which would shift every later line of the output.
-        return Output(" ".join(text.splitlines()), score, mean, frozenset(flags | ({"capped"} if capped else set())))
+        return Output(" ".join(text.splitlines()), score, frozenset(flags | ({"capped"} if capped else set())))
 
     return [
         [joined(pieces, ranked, flags) for ranked in zip(*[next(found) for _ in pieces], strict=False)]

@@ -12,7 +12,7 @@ from graftmt.decoding.batches import Batch, length_sorted_batches
 from graftmt.decoding.engine import Hypothesis, end_ids
 from graftmt.decoding.length_cap import hit_cap
 from graftmt.decoding.settings import Settings, to_generation_config
-from graftmt.decoding.teacher_forcing import teacher_forced_loss
+from graftmt.decoding.teacher_forcing import teacher_forced_losses
 from graftmt.families import GRAFT
 from graftmt.model.inference import eval_mode, padded
 from graftmt.model.weights import quietly
@@ -64,8 +64,8 @@ class TransformersEngine:
             return [sorted(samples, key=lambda sample: sample.score or 0, reverse=True) for samples in results]
         return results
 
-    def loss(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> float:
-        return teacher_forced_loss(self.model, self._tokenizers, sources, labels)
+    def losses(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> list[float]:
+        return teacher_forced_losses(self.model, self._tokenizers, sources, labels)
 
     @torch.no_grad()
     def states(self, sources: Sequence[list[int]]) -> list[np.ndarray] | None:

@@ -129,7 +129,7 @@ class Translator:
 
     def translate_in_detail(self, lines: Iterable[str], *, confidence: bool = True) -> list[Line]:
         """Each line's translation with its confidence and its flags."""
-        translated = self._translate(lines, 1, confidence)
+        translated = self._translate(lines, 1, False)
         results = [result for parts in translated for part in parts if not isinstance(part, str) for result in part[:1]]
         measured = iter(confidences(self.engine, self.tokenizers, results) if confidence else ())
         found = []
@@ -177,7 +177,7 @@ class Translator:
         if not (pairs := [(source, labels) for source, labels in encoded if source]):
             return 0.0, 0
         kept, labels = zip(*pairs, strict=True)
-        return self.engine.loss(kept, labels), sum(map(len, labels))
+        return sum(self.engine.losses(kept, labels)), sum(map(len, labels))
 
     def _translate(self, lines: Iterable[str], count: int, scored: bool) -> list[list[str | list[Result]]]:
         """Each line as text that stays, and the `count` best results for each of its sentences."""

@@ -19,7 +19,7 @@ from graftmt.languages import language_code
 from graftmt.reports.evaluation import write_evaluation_report
 from graftmt.scoring.comparison import System, compare_systems
 from graftmt.scoring.metrics import check_metrics, refuse_long_lines
-from graftmt.store.files import user_path, write_json, write_text
+from graftmt.store.files import user_path, write_text
 from graftmt.store.runs import run_folder_of
 from graftmt.tokenization.fixed import config_for
 from graftmt.tokenization.loading import checkpoint_tokenizers
@@ -108,22 +108,34 @@ def compare_checkpoints(
     )
     systems = [
         replace(
-            system, scores=evaluation.scores | system.scores | {"sentences_per_second": evaluation.sentences_per_second}
+            system,
+            scores={"data": data.name}
+            | evaluation.scores
+            | system.scores
+            | {"sentences_per_second": evaluation.sentences_per_second},
         )
         for system, evaluation in zip(systems, evaluations, strict=True)
     ]
     return with_overlap(systems, overlaps, resamples)
 
 
-def save_comparison(systems: Sequence[System], data: EvaluationSet, folder: Path) -> None:
-    """`scores.json`, the report, and each system's translations under its number and name."""
+def save_comparison(systems: Sequence[System], data: EvaluationSet, folder: Path, ending: str) -> None:
+    """The report, and each system's translations under its number and name. `ending` tells the sets' files apart."""
     for number, system in enumerate(systems, start=1):
         name = re.sub(r"[^\w.-]+", "_", "_".join(Path(system.name).parts[-2:])).strip("._")[-60:]
         text = "".join(f"{line}\n" for line in system.outputs)
-        write_text(folder / "translations" / f"{number}-{name}.txt", text)
-    write_json(folder / "scores.json", [system.as_json() for system in systems])
+        write_text(folder / f"translations{ending}" / f"{number}-{name}.txt", text)
     about = {"target_lang": data.target_lang, "source_lang": data.source_lang, "data_name": data.name}
-    write_evaluation_report(folder / "report.html", systems, data.references, sources=data.sources, **about)
+    write_evaluation_report(folder / f"report{ending}.html", systems, data.references, sources=data.sources, **about)
+
+
+def held_out_by(run: Path, split: str | None = None) -> tuple[str, TextPairs]:
+    """A set that a run saved, with its name. By default, the one that picked its best checkpoint."""
+    if not split or split == "validation":
+        named = _run_setting(run, "data", "validation")
+        saved = [name for name in named if name in saved_splits(run)] if isinstance(named, dict) else []
+        split = saved[0] if saved and split not in saved else "validation"
+    return split, load_saved_split(run, split)
 
 
 def _languages(checkpoints: Checkpoints, config: Config) -> tuple[str, str]:
@@ -143,11 +155,7 @@ def _languages(checkpoints: Checkpoints, config: Config) -> tuple[str, str]:
 def _saved_set(checkpoints: Checkpoints, split: str | None) -> tuple[str, TextPairs]:
     if not (runs := _runs(checkpoints)):
         raise UserError(f"{checkpoints[0][0]} is not part of a run, so it has no saved pairs. Give --data FILE.")
-    if not split or split == "validation":
-        named = _run_setting(runs[0], "data", "validation")
-        saved = [name for name in named if name in saved_splits(runs[0])] if isinstance(named, dict) else []
-        split = saved[0] if saved and split not in saved else "validation"
-    pairs = load_saved_split(runs[0], split)
+    split, pairs = held_out_by(runs[0], split)
     for run in runs[1:]:
         if split not in saved_splits(run) or load_saved_split(run, split) != pairs:
             logger.warning("%s did not hold out the %s set of %s, so it may have trained on it.", run, split, runs[0])

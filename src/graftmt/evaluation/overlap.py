@@ -59,7 +59,7 @@ def with_overlap(systems: Sequence[System], masks: Sequence[np.ndarray | None], 
     ]
 
 
-def _stages(run: Path | None) -> list[Path]:
+def stages_of(run: Path | None) -> list[Path]:
     """A run that began from another run's model has learnt that run's pairs too."""
     stages = []
     while run and run not in stages:
@@ -70,7 +70,7 @@ def _stages(run: Path | None) -> list[Path]:
 
 
 def _in_any_stage(run: Path, sources: Sequence[str], held_out: bool) -> np.ndarray | None:
-    masks = [_in_run(stage, sources, held_out) for stage in _stages(run)]
+    masks = [_in_run(stage, sources, held_out) for stage in stages_of(run)]
     known = [mask for mask in masks if mask is not None]
     # Finding none proves nothing unless every stage could be checked.
     return np.any(known, axis=0) if len(known) == len(masks) or np.any(known) else None

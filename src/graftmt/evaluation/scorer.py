@@ -10,7 +10,8 @@ from typing import Any
 from graftmt.config import Config
 from graftmt.corpus.splits import TextPairs
 from graftmt.decoding.ctranslate.engine import is_converted
-from graftmt.decoding.translator import Translator
+from graftmt.decoding.translator import Line, Translator
+from graftmt.evaluation.faithfulness import faithfulness
 from graftmt.progress import activity
 from graftmt.scoring.metrics import score_corpus
 
@@ -20,7 +21,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Evaluation:
     scores: dict[str, Any]
-    """The metrics, their signatures, the length ratio and the loss. None of them depends on timing."""
+    """The metrics, their signatures, the length ratio, the loss and the faithfulness. None depends on timing."""
     translations: list[str]
     sentences_per_second: float
     """Of translating alone, without loading or converting the model."""
@@ -29,17 +30,16 @@ class Evaluation:
 class Scorer:
     """One model on held-out pairs, which may overlap. No sentence is translated twice."""
 
-    def __init__(self, translator: Translator) -> None:
-        self.translator = translator
-        self._translations: dict[str, str] = {}
+    def __init__(self, translator: Translator, *, confidence: bool = True) -> None:
+        self.translator, self._confidence = translator, confidence
+        self._lines: dict[str, Line] = {}
         self._losses: dict[tuple[tuple[str, ...], ...], tuple[float, int]] = {}
 
     def translate(self, sources: Sequence[str]) -> list[str]:
-        # A blank stands in for what is known, so that warnings give the right line numbers.
-        lines = ["" if source in self._translations else source for source in sources]
-        with activity("Translating", len(set(lines) - {""})):
-            self._translations = dict(zip(sources, self.translator.translate(lines), strict=True)) | self._translations
-        return [self._translations[source] for source in sources]
+        new = [source for source in dict.fromkeys(sources) if source not in self._lines]
+        with activity("Translating", len(new)):
+            self._lines |= zip(new, self.translator.translate_in_detail(new, confidence=self._confidence), strict=True)
+        return [self._lines[source].text for source in sources]
 
     def loss(self, sources: Sequence[str], references: Sequence[str]) -> tuple[float, int]:
         if (key := (tuple(sources), tuple(references))) not in self._losses:
@@ -56,6 +56,7 @@ class Scorer:
         translations = self.translate(pairs.sources)
         speed = len(translations) / (time.perf_counter() - start)
         scores = score_corpus(translations, [pairs.references], self.translator.tokenizers.target_lang or "", metrics)
+        scores |= faithfulness(pairs.sources, [self._lines[source] for source in pairs.sources])
         if loss:
             scores["loss"] = self.mean_loss(pairs.sources, pairs.references)
         return Evaluation(scores, translations, speed)

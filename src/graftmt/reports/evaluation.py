@@ -58,6 +58,7 @@ def write_evaluation_report(
         sentence_count=len(references[0]),
         reference_count=len(references),
         table=score_table({system.name: system.scores for system in systems}),
+        scores_by_system={system.name: system.scores for system in systems},
         overlap=describe_overlap(systems),
         **_by_length(systems, groups),
         worst=listed(np.argsort(chrf.mean(axis=0), kind="stable"), has_text & (chrf.min(axis=0) < 100)),

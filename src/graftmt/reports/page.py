@@ -8,6 +8,7 @@ import jinja2
 
 from graftmt.store.files import write_text
 from graftmt.store.outputs import Inputs, output_file
+from graftmt.text.flags import REASONS
 
 # A command's page is told from any other file by what `base.html` puts before the title, and by the title's start.
 _BEFORE_TITLE = """style-src 'unsafe-inline'; img-src data:">\n<link rel="icon" href="data:,">\n<title>"""
@@ -20,6 +21,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals["reasons"] = REASONS
 _TEMPLATES.filters["number"] = lambda value, digits=0: f"{value:,.{digits}f}"
 
 

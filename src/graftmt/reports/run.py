@@ -10,7 +10,7 @@ from markupsafe import Markup
 from graftmt.config.loading import read_yaml
 from graftmt.reports.page import render_page
 from graftmt.reports.plots import line_plot
-from graftmt.reports.scores import COLUMNS, score_table
+from graftmt.reports.scores import COLUMNS, adaptation_tables, score_table
 from graftmt.scoring.metrics import DIRECTIONS
 from graftmt.store.files import read_json
 
@@ -38,6 +38,7 @@ def write_run_report(run_folder: Path | str) -> Path:
         results=results,
         metric=COLUMNS[metric].label if metric in COLUMNS else metric,
         table=score_table(results["scores"]) if results["scores"] else None,
+        adaptation=adaptation_tables(results.get("adaptation", {})),
         plots=_plots(history, [name for name in results["scores"] if name != "test"] or ["validation"]),
         samples=_samples(folder / "samples.jsonl", results["best_step"]),
     )

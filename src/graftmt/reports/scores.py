@@ -8,10 +8,13 @@ from graftmt.scoring.comparison import System
 from graftmt.scoring.metrics import DIRECTIONS
 from graftmt.scoring.significance import SIGNIFICANCE_LEVEL
 
+_DOUBTS_NAMED = 10
+
 
 class Column(NamedTuple):
     label: str
     digits: int
+    unit: str = ""
 
 
 COLUMNS = {
@@ -23,6 +26,10 @@ COLUMNS = {
     "rougeL": Column("ROUGE-L", 2),
     "loss": Column("Loss", 3),
     "length_ratio": Column("Length ratio", 2),
+    "numbers_kept": Column("Numbers kept", 1, "%"),
+    "spans_kept": Column("Spans kept", 1, "%"),
+    "terms_kept": Column("Terms kept", 1, "%"),
+    "flagged": Column("Lines flagged", 0),
     "sentences_per_second": Column("Sentences/s", 1),
     "overlap": Column("Trained on", 0),
 }
@@ -62,6 +69,16 @@ def describe_overlap(systems: Sequence[System]) -> Overlap | None:
     return Overlap(f"{notice} Quote those on the other {rest:,}.", score_table(scores))
 
 
+def describe_doubts(scores: Mapping[str, Any]) -> str:
+    """The numbers of the first few lines to distrust, each with why."""
+    listed = scores.get("doubtful", [])[:_DOUBTS_NAMED]
+    return ", ".join(f"{entry['line']} ({', '.join(entry['flags']) or 'low confidence'})" for entry in listed)
+
+
+def adaptation_tables(adaptation: Mapping[str, Mapping[str, Any]]) -> dict[str, ScoreTable]:
+    return {name: score_table({"Before": both["before"], "After": both["after"]}) for name, both in adaptation.items()}
+
+
 def score_table(scores: Mapping[str, Mapping[str, Any]]) -> ScoreTable:
     """A row for each name, with the columns that any has."""
     first = next(iter(scores.values()))
@@ -80,7 +97,7 @@ def _cell(key: str, row: Mapping[str, Any], first: Mapping[str, Any]) -> Cell:
     digits, interval, p_value = COLUMNS[key].digits, row.get(f"{key}_ci"), row.get(f"{key}_p_value")
     significant = p_value is not None and p_value < SIGNIFICANCE_LEVEL
     return Cell(
-        value=f"{row[key]:,.{digits}f}",
+        value=f"{row[key]:,.{digits}f}{COLUMNS[key].unit}",
         interval="" if interval is None else f"± {interval:.{digits}f}",
         test="" if p_value is None else f"p = {p_value:.3f}{' *' if significant else ''}",
         verdict=("good" if (row[key] - first[key]) * DIRECTIONS.get(key, 0) > 0 else "bad") if significant else "",

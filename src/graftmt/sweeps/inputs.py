@@ -71,6 +71,8 @@ def _files(config: Config) -> Iterator[tuple[str, list[Path]]]:
         # Trials never score the test set, but it decides which training pairs they drop.
         yield "data.test", corpus_files(test, data, "test") if (test := held_out_test_corpus(data)) else []
     yield "data.monolingual", text_files(data.monolingual)
+    if data.glossary:
+        yield "data.glossary", corpus_files(data.glossary, data)
     for key in _MODELS:
         if (name := getattr(config.model, key)) and user_path(name).is_dir():
             model = find_checkpoint(name, weights=False) if key == "checkpoint" else user_path(name)

@@ -12,11 +12,14 @@ from graftmt.errors import UserError
 from graftmt.languages import UNSPACED_SCRIPTS
 
 MAX_TERM_CHARS = 200
-_PARTICLES = """이 가 은 는 을 를 의 에 에서 에게 께 께서 한테 로 으로 로서 로써 와 과 도 만 부터 까지 보다 처럼 같이 마다 조차 마저 밖에 뿐 나 이나
-랑 이랑 하고 든 든지 라 라고 라는 라면 라서 란 야 요 예요 에요 다 인 일 임 며 고 면 지만 니까 므로 죠 었 였 어요 입니다 입니까 습니다 인데 인가요 인지 들 님 별 용 당"""
+_PARTICLES = """이 가 은 는 을 를 의 에 에서 에게 께 께서 한테 로 으로 로서 로써 와 과 도 만
+부터 까지 보다 처럼 같이 마다 조차 마저 밖에 뿐 나 이나 랑 이랑 하고 든 든지 라 라고 라는 라면 라서 란
+야 요 예요 에요 다 인 일 임 며 고 면 지만 니까 므로 죠 었 였 어요 입니다 입니까 습니다 인데 인가요 인지
+들 님 별 용 당"""
 _UNSPACED = "[" + "".join(rf"\p{{scx={script}}}" for script in UNSPACED_SCRIPTS) + "]"
-_START = regex.compile(rf"(?<!\w)\S|{_UNSPACED}|(?<={_UNSPACED})\w")
-_END = regex.compile(
+WORD_START = regex.compile(rf"(?<!\w)\S|{_UNSPACED}|(?<={_UNSPACED})\w")
+# What may follow a noun and leave it the same word: a plural ending, or Korean particles.
+WORD_END = regex.compile(
     rf"(?:(?<=[a-z])e?s)?(?=(?:{'|'.join(_PARTICLES.split())}){{0,4}}(?!\w))|(?<={_UNSPACED})|(?={_UNSPACED})"
 )
 
@@ -52,9 +55,9 @@ class Glossary:
     def find(self, text: str) -> Iterator[tuple[int, int, str]]:
         """The start, the end and the translation of each term. The longest wins, and a particle is no part of it."""
         position = 0
-        for start in (match.start() for match in _START.finditer(text)) if self._terms else ():
+        for start in (match.start() for match in WORD_START.finditer(text)) if self._terms else ():
             for length in self._lengths.get(text[start], ()) if start >= position else ():
                 target = self._terms.get(text[start : start + length]) if start + length <= len(text) else None
-                if target and (end := _END.match(text, start + length)):
+                if target and (end := WORD_END.match(text, start + length)):
                     yield start, (position := end.end()), target
                     break

@@ -16,7 +16,8 @@ from graftmt.text.spans import CLOSE, MARKS, OPEN, WORD
 _SPANS = regex.compile(rf"{WORD}(?:[/:.\-]?{WORD})*+")
 # Such as NASA, E-5172 or C++, in a text of another script. A unit after a number may be spelt out.
 _NAME = regex.compile(
-    r"(?<![\dA-Za-z]|\d |\d\s?[A-Za-z]+/)_*[A-Za-z][A-Za-z\d_]*+(?:[./&\-'][A-Za-z\d_]++| [A-Za-z][A-Za-z\d_]*+)*+[+#]*+"
+    r"(?<![\dA-Za-z]|\d |\d\s?[A-Za-z]+/)"
+    r"_*[A-Za-z][A-Za-z\d_]*+(?:[./&\-'][A-Za-z\d_]++| [A-Za-z][A-Za-z\d_]*+)*+[+#]*+"
 )
 _QUOTED = regex.compile(rf"(?<![A-Za-z\d])[\"“][^\"“”{OPEN}{CLOSE}]++[\"”]")
 

@@ -18,9 +18,9 @@ _MAX_DEPTH = 6
 _EMOJI = "🙂"
 _LETTER = regex.compile(r"\p{L}")
 _INVISIBLE = regex.compile(r"(?![\u200c\u200d])\p{Cf}")
-_LIST_MARKS = regex.compile(
-    r"\s*+(?:(?:\(?\d{1,3}(?:\.\d{1,2}){0,3}[.)]|\(?[a-z가나다라마바사]\)|[가나다라마바사]\.|\[[ xX]\])\s++|[^\w\U000f0000-\U000f0003(\[\"“]++\s){0,8}"
-)
+_ITEM_NUMBER = r"\(?\d{1,3}(?:\.\d{1,2}){0,3}[.)]|\(?[a-z가나다라마바사]\)|[가나다라마바사]\.|\[[ xX]\]"
+_BULLET = rf"[^\w{WORD}-{BREAK}(\[\"“]{{1,8}}"
+_LIST_MARKS = regex.compile(rf"\s*+(?:(?:{_ITEM_NUMBER}|{_BULLET})\s++){{0,8}}")
 # What cannot begin or end a sentence's words. Currency and percent signs belong to their numbers.
 _DECORATION = r"[[\s\p{Cf}\p{So}\p{Sm}\p{Pd}*#_=~^•·※{}]--[°℃℉+−]]"
 _LEADING = regex.compile(rf"(?V1)(?:(?!-\d){_DECORATION})*+")

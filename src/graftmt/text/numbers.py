@@ -94,10 +94,13 @@ _ENGLISH = {
 }
 _DIGITS = r"\d{1,3}(?:[,.\u00a0\u202f]\d{3}(?!\d)){1,6}(?:[.,]\d{1,20})?|\d{1,30}(?:[.,]\d{1,20})?"
 # 만 and 조 also begin 만에 (after), 만큼 (as much as) and 조각 (piece), and 제3조 is Article 3.
-_UNIT = r"(?:[십백천十百千]?(?:만(?![에큼을이으의]|\b[.,])|(?<!제\s?\d+)조(?=\s?[\d원달엔위유개])|[억万億兆萬亿])|[십백천十百千])"
+_LARGE_UNIT = r"만(?!에|큼)|(?<!제\s?\d+)조(?=\s?[\d원달엔위유개])|[억万億兆萬亿]"
+_UNIT = rf"(?:[십백천十百千]?(?:{_LARGE_UNIT})|[십백천十百千])"
+_GOES_ON = rf" (?=\d[\d,]*+{_UNIT}|\d,?\d{{3}}(?![\d년年]))"
 _TENS = "|".join(word for word, value in _ENGLISH.items() if value >= 20)
 _NUMBER = regex.compile(
-    rf"(?<!\d)(?:(?P<month>(?:1[0-2]|0?[1-9])[월月])|(?P<units>(?:(?:{_DIGITS}){_UNIT}(?: (?=\d[\d,]*+{_UNIT}|\d,?\d{{3}}(?![\d년年])))?){{1,4}}(?:{_DIGITS})?)"
+    rf"(?<!\d)(?:(?P<month>(?:1[0-2]|0?[1-9])[월月])"
+    rf"|(?P<units>(?:(?:{_DIGITS}){_UNIT}(?:{_GOES_ON})?){{1,4}}(?:{_DIGITS})?)"
     rf"|(?P<digits>{_DIGITS})(?P<scale>[ \-](?:{'|'.join(_SCALES)})\b)?)"
 )
 _NUMBER_WORDS = regex.compile(

@@ -10,9 +10,10 @@ from accelerate.utils.memory import clear_device_cache
 from transformers import TrainerState
 
 from graftmt.config import Config
-from graftmt.corpus.splits import TextPairs
+from graftmt.corpus.splits import TextPairs, sample_of
 from graftmt.decoding.translator import Translator
 from graftmt.errors import UserError
+from graftmt.evaluation.adaptation import before_and_after, earlier_sets, is_adapting
 from graftmt.evaluation.scorer import Scorer
 from graftmt.progress import activity
 from graftmt.reports.run import write_run_report
@@ -31,7 +32,7 @@ from graftmt.training.results import Results
 from graftmt.training.state.folder import RunFolder
 from graftmt.training.state.ownership import REPORT, RESULTS, translations_name
 from graftmt.training.state.ranking import Ranking
-from graftmt.training.validation import Validated, Validator, sample_of, samples_to_show
+from graftmt.training.validation import Validated, Validator, samples_to_show
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ def finish_run(job: Job, plan: Plan, tracker: Tracker) -> None:
     if not (scorer and best == last):
         del scorer
         scorer = staged(best)
-    scores, translations = _score(scorer, sets, config) if scorer else ({"scores": {}, "samples": []}, {})
+    scores, translations = _score(scorer, sets, config, device) if scorer else ({"scores": {}, "samples": []}, {})
     # Windows cannot rename a folder whose weights are mapped.
     del scorer
     clock.lap("scoring")
@@ -119,7 +120,9 @@ def saved_results(folder: RunFolder) -> Results:
     return Results(folder=folder.path, **read_json(folder.path / RESULTS))
 
 
-def _score(scorer: Scorer, sets: Mapping[str, TextPairs], config: Config) -> tuple[dict[str, Any], dict[str, str]]:
+def _score(
+    scorer: Scorer, sets: Mapping[str, TextPairs], config: Config, device: str
+) -> tuple[dict[str, Any], dict[str, str]]:
     """The best model's scores, from the code behind `graftmt evaluate`, and its translations as files' texts."""
     logger.info("Scoring the best model on %s.", " and ".join(sets))
     evaluations = {
@@ -132,6 +135,10 @@ def _score(scorer: Scorer, sets: Mapping[str, TextPairs], config: Config) -> tup
         "source_check": check_source_use(scorer, sets[first]),
         "samples": samples_to_show(sets[first], evaluations[first].translations),
     }
+    if is_adapting(config):
+        earlier = earlier_sets(config)
+        after = evaluations | {name: scorer.evaluate(pairs, (), loss=False) for name, pairs in earlier.items()}
+        scores["adaptation"] = before_and_after(config, {**sets, **earlier}, after, device)
     return scores, {
         translations_name(name): "".join(f"{line}\n" for line in evaluation.translations)
         for name, evaluation in evaluations.items()

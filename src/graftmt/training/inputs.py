@@ -1,5 +1,7 @@
 """All that a run needs before it touches a device: sound settings, downloaded models and a prepared corpus."""
 
+from dataclasses import replace
+
 from graftmt.config import Config, ModelConfig
 from graftmt.config.model import RANDOM
 from graftmt.dataset.prepare import PreparedCorpus, prepare_corpus
@@ -10,6 +12,7 @@ from graftmt.model.assembly import check_model
 from graftmt.scoring.metrics import check_metrics, refuse_long_lines
 from graftmt.store.hub import model_folder
 from graftmt.store.runs import find_checkpoint
+from graftmt.text.glossary import read_glossary
 from graftmt.tokenization.folding import restore_folded
 from graftmt.tokenization.loading import load_tokenizers
 from graftmt.tokenization.pair import Tokenizers
@@ -30,6 +33,9 @@ def prepare_inputs(config: Config) -> tuple[Tokenizers, PreparedCorpus]:
     """Afterwards, the same config needs no network."""
     check_model(config.model)
     tokenizers = load_tokenizers(config)
+    if (data := config.data).glossary:
+        terms = read_glossary(data.glossary, data.source_lang, data.target_lang, data.encoding)
+        tokenizers = replace(tokenizers, glossary={**tokenizers.glossary, **terms})
     # Before the weights, so that a mistake in the data does not wait for a download.
     corpus = prepare_corpus(config.data, tokenizers)
     restore_folded(tokenizers.target_side, corpus.train.data["target"])

@@ -12,6 +12,7 @@ from torch.distributed.tensor import DTensor
 from graftmt.dataset.examples import Example
 from graftmt.errors import UserError
 from graftmt.progress import activity
+from graftmt.training.callbacks.anchor import Anchor
 from graftmt.training.fast.chunked_loss import CHUNK_TOKENS
 from graftmt.training.hardware.devices import Hardware
 from graftmt.training.hardware.processes import Processes
@@ -104,10 +105,11 @@ def _try_largest_pass(trainer: GraftTrainer, hardware: Hardware) -> None:
 
 
 def _later_bytes(trainer: GraftTrainer, hardware: Hardware) -> int:
-    """What only real training allocates: the optimiser's state, and the buckets in which DDP sends gradients."""
+    """What only real training allocates: the optimiser's state, DDP's buckets, and an anchor's weights."""
     state = next((size for name, size in _STATE_BYTES.items() if name in trainer.args.optim), 8)
     buckets = 4 * (hardware.processes > 1 and not hardware.sharded)
-    return (state + buckets) * sum(_local(w).numel() for w in trainer.model.parameters() if w.requires_grad)
+    anchor = 4 * any(isinstance(callback, Anchor) for callback in trainer.callback_handler.callbacks)
+    return (state + buckets + anchor) * sum(_local(w).numel() for w in trainer.model.parameters() if w.requires_grad)
 
 
 def _saved_bytes(trainer: GraftTrainer, examples: list[Example]) -> int:

@@ -27,6 +27,8 @@ class Results:
     """A few validation pairs, each with its source, reference and translation."""
     source_check: dict[str, Any] | None = field(default=None, repr=False)
     """The loss with the right sources and with shuffled ones."""
+    adaptation: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    """Of a run from `model.checkpoint`: for each set, the scores `before` and `after`, with p-values in the latter."""
     command_seconds: float | None = None
     seconds: dict[str, float] = field(default_factory=dict, repr=False)
     """`command_seconds`, by what they were spent on."""

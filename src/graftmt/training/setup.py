@@ -18,6 +18,7 @@ from graftmt.model.freezing import freeze, keep_layers
 from graftmt.model.inference import eval_mode
 from graftmt.progress import activity
 from graftmt.training.arguments import training_arguments
+from graftmt.training.callbacks.anchor import Anchor
 from graftmt.training.fast.patches import sped_up
 from graftmt.training.hardware.sharding import shard
 from graftmt.training.planning.plan import Plan
@@ -54,6 +55,8 @@ def trainer_for(plan: Plan, clock: Clock, resume_from: Path | None = None) -> It
         # DDP and compiling cannot mix dense and sparse gradients.
         sparse_gradients=on_cpu and hardware.processes == 1 and not args.torch_compile,
     ):
+        strength = settings.train.anchor_strength
+        anchor = Anchor(model, strength, new_parameters) if strength else None
         if resume_from:
             # The Trainer loads them too, but skips any that transformers saves under an older name, such as `gamma`.
             model.load_state_dict(load_model(resume_from).state_dict())
@@ -75,6 +78,8 @@ def trainer_for(plan: Plan, clock: Clock, resume_from: Path | None = None) -> It
             learning_rates=dict.fromkeys(new_parameters, settings.train.bridge_learning_rate),
             clock=clock,
         )
+        if anchor:
+            trainer.add_callback(anchor)
         if hardware.sharded:
             shard(assembled, settings.model, trainer.accelerator, hardware.dtype)
         yield trainer

@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from accelerate.utils import gather_object
 from transformers import PreTrainedModel
 
 from graftmt.config.resolved import RunSettings
-from graftmt.corpus.splits import TextPairs
+from graftmt.corpus.splits import TextPairs, sample_of
 from graftmt.decoding.translator import Translator
 from graftmt.evaluation.metric import compute_scores
 from graftmt.evaluation.scorer import Scorer
@@ -22,12 +21,6 @@ class Validated:
     scores: dict[str, float]
     """`eval_bleu` and `eval_loss` for the first set, `eval_NAME_bleu` for each further one, and so on."""
     samples: list[dict[str, str]]
-
-
-def sample_of(pairs: TextPairs, count: int) -> TextPairs:
-    """The same rows in every run, so that runs and sweep trials can be compared."""
-    rows = np.sort(np.random.default_rng(0).permutation(len(pairs.sources))[:count])
-    return TextPairs([pairs.sources[row] for row in rows], [pairs.references[row] for row in rows])
 
 
 def samples_to_show(pairs: TextPairs, translations: Sequence[str]) -> list[dict[str, str]]:
@@ -44,7 +37,7 @@ class Validator:
     def score_model(self, model: PreTrainedModel, rank: int = 0, processes: int = 1) -> Validated:
         limit = self._config.train.trainer_keys.get("per_device_eval_batch_size")
         translator = Translator.from_model(model, self._tokenizers, self._config.generate, batch_sentences=limit)
-        return self.score(Scorer(translator), rank, processes)
+        return self.score(Scorer(translator, confidence=False), rank, processes)
 
     def score(self, scorer: Scorer, rank: int = 0, processes: int = 1) -> Validated:
         """Each of `processes` takes its own rows, and all of them return the same result."""

@@ -5,16 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Dataset
 
-from graftmt.corpus.cleaning import shares_sentence
 from graftmt.corpus.splits import TextPairs
-from graftmt.corpus.table import keyed_texts
-from graftmt.corpus.text import normalize
 from graftmt.dataset.examples import ExampleSource
+from graftmt.dataset.synthetic.pairs import made_up_pairs
 from graftmt.tokenization.pair import Tokenizers
 
 # More than this many in an epoch would teach the sentence rather than the copying.
@@ -36,19 +32,7 @@ def renumbered_pairs(
         return None
     rng = random.Random(0)
     made = [renumber(*pair, rng) for pair in rng.choices(originals, k=per_epoch * EPOCHS_WITHOUT_REPEATS)]
-    sources, targets = map(list, zip(*made, strict=True))
-    unseen = [keyed_texts(map(normalize, [*texts.sources, *texts.references])) for texts in held_out]
-    leaks = shares_sentence(keyed_texts(sources), unseen) | shares_sentence(keyed_texts(targets), unseen)
-    encoded = zip(tokenizers.encode_sources(sources), tokenizers.encode_targets(targets), leaks, strict=True)
-    kept = [
-        (source, labels)
-        for source, labels, leaked in encoded
-        if not leaked and len(source) <= tokenizers.max_source_tokens and len(labels) <= tokenizers.max_target_tokens
-    ]
-    if not kept:
-        return None
-    input_ids, labels = (pa.chunked_array([side]) for side in zip(*kept, strict=True))
-    return ExampleSource("repeats with other numbers", input_ids, labels, [(np.arange(len(kept)), per_epoch)])
+    return made_up_pairs("repeats with other numbers", made, per_epoch, tokenizers, held_out)
 
 
 def renumber(source: str, target: str, rng: random.Random) -> tuple[str, str]:

@@ -75,7 +75,7 @@ class CTranslate2Engine:
             advance(1)
         return [found[index] for index in range(len(sources))]
 
-    def loss(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> float:
+    def losses(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> list[float]:
         results = self._model.score_batch(
             [[self._source_tokens[token] for token in source] for source in sources],
             # CTranslate2 adds the end token itself.
@@ -85,11 +85,11 @@ class CTranslate2Engine:
             max_input_length=0,
             asynchronous=True,
         )
-        total = 0.0
+        losses = []
         for result in results:
-            total -= sum(result.result().log_probs)
+            losses.append(-sum(result.result().log_probs))
             advance(1)
-        return total
+        return losses
 
     def states(self, sources: Sequence[list[int]]) -> list[np.ndarray] | None:
         if not self._encoder:

@@ -12,6 +12,7 @@ from graftmt.config.resolved import ModelSettings, RunSettings, TrainSettings
 from graftmt.config.section import Section
 from graftmt.corpus.sources import STARTER
 from graftmt.errors import UserError
+from graftmt.evaluation.adaptation import is_adapting
 from graftmt.model.assembly import config_of
 from graftmt.training.hardware.devices import Hardware
 from graftmt.training.planning.step_size import batch_sizes, given_step_tokens, step_tokens
@@ -26,6 +27,8 @@ SHORT_RUN_TOKENS, LONG_RUN_TOKENS = 4e6, 2e8
 # Further passes over the same pairs teach little that is new, and do not make a run long.
 COUNTED_EPOCHS = 5
 BRIEF_RUN_PAIRS = 2500
+STAND_IN_SHARE = 0.05
+ANCHOR_STRENGTH = 30
 
 
 class CorpusSize(NamedTuple):
@@ -98,6 +101,11 @@ def resolve_defaults(config: Config, size: RunSize, hardware: Hardware) -> RunSe
         "joined_share": round(0.3 * augmented, 2),
         "renumbered_per_pair": round(0.05 * augmented, 3),
         "copies_per_pair": 0.3 if data.monolingual else 0.0,
+        "stand_ins_per_pair": 0.0
+        if (is_brief and not model.checkpoint) or data.source_lang == data.target_lang
+        else STAND_IN_SHARE,
+        # A long run has the data to move far.
+        "anchor_strength": round(ANCHOR_STRENGTH * (1 - size.length)) if is_adapting(config) else 0.0,
         "eval_samples": 1000 if hardware.is_cuda else 200,
     }
     # A fitted bridge moves fast in its few steps, and old gradients hold it back.
@@ -123,6 +131,8 @@ def _check_idle_settings(config: Config) -> None:
         raise UserError("train.copies_per_pair needs data.monolingual, the text to copy. Set that, or remove this.")
     if config.model.checkpoint and config.model.bridge == RANDOM:
         raise UserError("model.checkpoint keeps its own bridge. Remove model.bridge, or set model.weights=random.")
+    if config.train.anchor_strength not in ("auto", 0) and not config.model.checkpoint:
+        raise UserError("train.anchor_strength keeps a run near model.checkpoint. Set that, or remove this.")
     model = config.model
     has_new_weights = (
         not model.checkpoint or model.weights == RANDOM or model.source_tokenizer or model.target_tokenizer

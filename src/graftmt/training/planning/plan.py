@@ -8,11 +8,12 @@ import numpy as np
 
 from graftmt.config import Config
 from graftmt.config.resolved import RunSettings
-from graftmt.corpus.splits import TextPairs
+from graftmt.corpus.splits import TextPairs, sample_of
 from graftmt.dataset.batching import Batches
 from graftmt.dataset.mixture import Mixture
 from graftmt.dataset.prepare import PreparedCorpus
 from graftmt.dataset.sources import example_sources
+from graftmt.evaluation.adaptation import earlier_sets, is_adapting
 from graftmt.languages import SIDES
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.hardware.devices import Hardware
@@ -21,7 +22,6 @@ from graftmt.training.planning.defaults import CorpusSize, is_new_translator, re
 from graftmt.training.planning.generation import with_ban_on_loops, with_length_cap
 from graftmt.training.planning.intervals import with_intervals
 from graftmt.training.planning.step_size import in_passes, update_size
-from graftmt.training.validation import sample_of
 
 # Of `train.minutes`, until the run has measured itself.
 TRAINING_SHARE = 0.75
@@ -89,6 +89,10 @@ def plan_run(
     lengths = {name: _tokens_per_pair(pairs, tokenizers) for name, pairs in scored_sets(settings, corpus).items()}
     sample = sum(lengths[name] * min(len(pairs), train.eval_samples) for name, pairs in corpus.validation.items())
     everything = sum(lengths[name] * len(pairs) for name, pairs in scored_sets(settings, corpus).items())
+    if is_adapting(settings) and lengths:
+        # The starting model translates them too, and both translate the earlier run's set.
+        earlier = sum(_tokens_per_pair(pairs, tokenizers) * len(pairs) for pairs in earlier_sets(settings).values())
+        everything = 2 * (everything + earlier)
     live, final = scoring_costs(hardware, tokenizers.target_side.size, restricted_softmax=train.restricted_softmax)
     scoring = Scoring(
         sample * live / batches.mean_tokens_per_update, everything * final / batches.mean_tokens_per_update

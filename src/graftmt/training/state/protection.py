@@ -50,6 +50,7 @@ def _inputs(config: Config) -> dict[Path, str]:
     data = config.data
     inputs = {user_path(name): key for key, name in model_names(config).items()}
     inputs |= dict.fromkeys(text_files(data.monolingual), "data.monolingual")
+    inputs |= {user_path(data.glossary): "data.glossary"} if data.glossary else {}
     corpora = [("train", data.train), ("test", data.test)]
     for split, corpus in [*corpora, *(("validation", corpus) for corpus in validation_corpora(data).values())]:
         inputs |= dict.fromkeys(corpus_files(corpus, data, split) if corpus else [], f"data.{split}")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from graftmt.config import Config
 from graftmt.errors import UserError
-from graftmt.store.files import read_json
+from graftmt.store.files import digest, read_json
 from graftmt.store.hub import RUN_RECORD, cached_revision
 from graftmt.tracking.wandb_runs import new_run_id
 from graftmt.training.inputs import model_names
@@ -29,11 +29,11 @@ _MAY_CHANGE = {
     "train.eval_strategy train.eval_delay train.eval_on_start",
     "saving": "train.output_dir train.save_* data.cache_dir",
     "compared by what is read, so that files may move": "data.train data.validation data.test data.monolingual "
-    "data.columns data.encoding",
+    "data.glossary data.columns data.encoding",
 }
 _FREE = (*_DIVISION, *" ".join(_MAY_CHANGE.values()).split())
 # Settings that a stored run may lack, with the value that does what that run did.
-_ADDED = {"train.renumbered_per_pair": 0.0}
+_ADDED = dict.fromkeys(["train.renumbered_per_pair", "train.stand_ins_per_pair", "train.anchor_strength"], 0.0)
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Record:
             if before.get(name) != now.get(name)
         ]
         if self.data["pairs"] == earlier.data["pairs"]:
-            return "The data differs: the text of data.monolingual, or a weight in data.train."
+            return "The data differs: the text of data.monolingual or data.glossary, or a weight in data.train."
         details = "; ".join(sizes) or "the text or order of data.train, data.validation or data.test, or a tokenizer"
         return f"The data differs: {details}."
 
@@ -154,7 +154,8 @@ def describe_data(plan: Plan) -> dict[str, Any]:
     corpus = plan.corpus
     sizes = {name: len(pairs) for name, pairs in {"train": corpus.train, **corpus.held_out}.items()}
     mixture = plan.batches.mixture.fingerprint
-    return {"pairs": corpus.fingerprint, "mixture": mixture, "weights": corpus.weights, "sizes": sizes}
+    terms = {"glossary": digest(plan.tokenizers.glossary)} if plan.settings.data.glossary else {}
+    return {"pairs": corpus.fingerprint, "mixture": mixture, "weights": corpus.weights, "sizes": sizes} | terms
 
 
 def _dotted(config: Config) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def stock_translations(checkpoint, sentences, **settings):
 def test_translations_keep_their_order_blanks_and_repeats(load):
     translator = load(batch_tokens=20)
     sentences = ["", *SOURCES, " \t", SOURCES[0]]
-    assert translator.translate(sentences) == ["", *TARGETS, "", TARGETS[0]]
+    assert translator.translate(sentences) == ["", *TARGETS, " \t", TARGETS[0]]
     assert translator.translate([]) == []
     assert translator.stats == Stats(lines=len(sentences))
 
@@ -52,13 +52,13 @@ def test_a_sentence_translates_the_same_alone_and_in_a_batch(load):
 def test_a_loop_ends_at_a_cap_set_by_its_own_source(load, random_checkpoint, tiny_parts, beams, caplog):
     checkpoint = random_checkpoint(encoder=tiny_parts.encoder, decoder=tiny_parts.decoder)
     overrides = {"num_beams": beams, "max_new_tokens": 70, "max_length_ratio": 2}
-    translator = load(f"--generate={overrides}", checkpoint=checkpoint)
+    translator = load(f"--generate={overrides}", checkpoint=checkpoint, raw=True)
     caps = {"개": 16, "개 새": 23, "물 집": 23, " ".join(list(WORDS)[:8]): 32}
     stock = [
         stock_translations(checkpoint, [source], num_beams=beams, max_new_tokens=cap)[0] for source, cap in caps.items()
     ]
     assert translator.translate(caps) == [" ".join(text.splitlines()) for text in stock]
-    assert translator.stats.capped and "generate.max_length_ratio=2" in caplog.text
+    assert translator.stats.capped and "stopped at the cap" in caplog.text
 
 
 def test_stock_transformers_gives_the_same_from_the_checkpoint_alone(load, toy_checkpoint, tmp_path):
@@ -66,7 +66,9 @@ def test_stock_transformers_gives_the_same_from_the_checkpoint_alone(load, toy_c
     model = load_model(toy_checkpoint, tokenizers)
     apply_generation_settings(model, tokenizers, GenerateConfig(num_beams=3, length_penalty=2.0))
     save_checkpoint(model, tokenizers, tmp_path)
-    assert load(checkpoint=tmp_path).translate(HARD_SOURCES[:12]) == stock_translations(tmp_path, HARD_SOURCES[:12])
+    assert load(checkpoint=tmp_path, raw=True).translate(HARD_SOURCES[:12]) == stock_translations(
+        tmp_path, HARD_SOURCES[:12]
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,7 +83,7 @@ def test_stock_transformers_gives_the_same_from_the_checkpoint_alone(load, toy_c
     ],
 )
 def test_settings_run_on_an_engine_that_honours_them(toy_checkpoint, settings, engine):
-    translator = Translator.load(toy_checkpoint, load_config(None, [f"--generate={settings}"]), device="cpu")
+    translator = Translator.load(toy_checkpoint, load_config(None, [f"--generate={settings}"]), device="cpu", raw=True)
     assert translator.engine.name == engine
     assert translator.translate(HARD_SOURCES[:10]) == stock_translations(toy_checkpoint, HARD_SOURCES[:10], **settings)
 
@@ -94,10 +96,37 @@ def test_a_banned_word_is_never_written(load, toy_checkpoint):
 
 def test_a_60_token_target_comes_out_whole(load, long_winded_checkpoint):
     checkpoint, pairs = long_winded_checkpoint
-    translator = load(checkpoint=checkpoint)
+    translator = load(checkpoint=checkpoint, raw=True)
     assert translator.translate([source for source, _ in pairs]) == [target for _, target in pairs]
     assert len(translator.tokenizers.encode_targets([pairs[0][1]])[0]) > 60
     assert translator.stats.capped == 0
+
+
+def test_a_loop_is_tried_again_with_repeats_banned(load, long_winded_checkpoint):
+    checkpoint, [(source, looping), _] = long_winded_checkpoint
+    (raw,), (mended,) = (load(checkpoint=checkpoint, raw=raw).translate_in_detail([source]) for raw in (True, False))
+    assert (raw.text, raw.flags) == (looping, ["loop"])
+    assert mended.text.startswith("cat dog bird") and mended.text.count("cat dog") == 1 and "loop" not in mended.flags
+
+
+def test_raw_ignores_the_ratio_that_stock_generate_knows_nothing_of(load, unbroken):
+    assert "max_length_ratio" in load(checkpoint=unbroken).engine.settings
+    assert "max_length_ratio" not in load(checkpoint=unbroken, raw=True).engine.settings
+
+
+def test_a_summariser_gets_its_text_in_one_piece(random_checkpoint, tiny_parts):
+    checkpoint = random_checkpoint(data={"source_lang": "en"}, **tiny_parts._asdict())
+    text = "cat dog. Bird %s 25 water."
+    (stock,) = stock_translations(checkpoint, [text])
+    assert Translator.load(checkpoint).translate([text]) == [" ".join(stock.splitlines())]
+
+
+def test_both_engines_give_about_the_same_confidence(toy_checkpoint):
+    fast, stock = (
+        [line.confidence for line in Translator.load(toy_checkpoint, engine=engine).translate_in_detail(SOURCES)]
+        for engine in ("ctranslate2", "transformers")
+    )
+    assert fast == pytest.approx(stock, abs=0.02) and len(set(fast)) > 10
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +170,7 @@ def test_n_best_lists_equal_those_of_stock_generate(load, toy_checkpoint):
 
 
 def test_a_long_line_is_split_and_translated_whole(load):
-    translator = load("--data.max_source_tokens=8")
+    translator = load("--data.max_source_tokens=8", raw=True)
     sentences = [f"{source}." for source in SOURCES[:6]]
     assert translator.translate([" ".join(sentences)]) == [" ".join(translator.translate(sentences))]
     assert (translator.stats.split, translator.stats.truncated) == (1, 0)
@@ -176,7 +205,7 @@ def test_a_checkpoint_that_records_no_ratio_equals_stock(random_checkpoint, tiny
     """An untrained model runs on to the cap, far past twice its source's length."""
     checkpoint, sentences = random_checkpoint(**tiny_parts._asdict()), ["개", "개 새", "물 집"]
     config = load_config(None, ["--generate.max_new_tokens=30"])
-    translator = Translator.load(checkpoint, config, device="cpu", engine="transformers")
+    translator = Translator.load(checkpoint, config, device="cpu", engine="transformers", raw=True)
     stock = stock_translations(checkpoint, sentences, max_new_tokens=30)
     assert translator.translate(sentences) == [" ".join(text.splitlines()) for text in stock]
     assert translator.stats.capped == 3

@@ -41,7 +41,7 @@ def assert_engines_agree(checkpoint):
     for beams in (1, 4):
         config = Config(generate=GenerateConfig(num_beams=beams))
         fast, stock = (
-            Translator.load(checkpoint, config, device="cpu", engine=engine).translate_n_best(SOURCES, 1)
+            Translator.load(checkpoint, config, device="cpu", engine=engine, raw=True).translate_n_best(SOURCES, 1)
             for engine in ("ctranslate2", "transformers")
         )
         assert [best.text for (best,) in fast] == [best.text for (best,) in stock]

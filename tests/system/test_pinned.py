@@ -21,6 +21,8 @@ def test_a_seeded_run_has_its_pinned_losses(toy_command, run_folder, tmp_path, n
     settings = EVERY_WEIGHT | {"restricted_softmax": False, "label_smoothing_factor": 0.1}
     if name == "t5":
         settings = {"model__checkpoint": tiny_seq2seq(tmp_path / "t5", "t5"), "model__prefix": "x"}
+        # The figures are of plain fine-tuning, and tests of adapting cover these two.
+        settings |= {"anchor_strength": 0, "stand_ins_per_pair": 0}
     # float32, since bf16 rounds differently from one processor to the next.
     command = toy_command(**(settings if name in ("every weight", "t5") else {}), bf16=False, logging_steps=1)
     Job([*command, "--train.use_cpu=true"], processes=2 if name == "two processes" else 1).succeed()

@@ -32,7 +32,7 @@ def test_a_pipe_is_translated_line_for_line_without_importing_torch(graftmt, che
     text = f"\n{unicodedata.normalize('NFD', SOURCES[0])}\r\n  \n{SOURCES[1].replace(' ', chr(0x2028))}\n\n{SOURCES[2]}"
     environment = {"PYTHONPROFILEIMPORTTIME": "1", "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     process = graftmt("translate", checkpoint, "--device=cpu", stdin=text, env=environment)
-    assert process.stdout == f"\n{TARGETS[0]}\n\n{TARGETS[1]}\n\n{TARGETS[2]}\n"
+    assert process.stdout == f"\n{TARGETS[0]}\n  \n{TARGETS[1]}\n\n{TARGETS[2]}\n"
     imported = {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
     assert "ctranslate2" in imported
     assert not imported & {"torch", "transformers"}
@@ -86,24 +86,19 @@ def test_n_best_lists_are_json_lines(checkpoint, input_file, capsys, option):
 
 
 @pytest.mark.parametrize(
-    ("setting", "report", "summary"),
+    ("setting", "report"),
     [
-        ("--data={'max_source_tokens': 5}", "longer than 5 tokens, so split", "1 split"),
-        ("--data={'max_source_tokens': 5, 'overlong': 'truncate'}", "truncated to the first 5 tokens", "1 truncated"),
-        (
-            "--generate.max_new_tokens=4",
-            "output stopped at the cap on its length (generate.max_new_tokens=4)",
-            "1 stopped at the cap",
-        ),
+        ("--data={'max_source_tokens': 5}", "a sentence was too long for the model"),
+        ("--data={'max_source_tokens': 5, 'overlong': 'truncate'}", "the text was too long for the model"),
+        ("--generate.max_new_tokens=4", "the translation stopped at the cap"),
     ],
 )
-def test_long_lines_are_reported_by_number(checkpoint, tmp_path, capsys, setting, report, summary):
+def test_long_lines_are_reported_by_number(checkpoint, tmp_path, capsys, setting, report):
     (tmp_path / "input").write_text("개 새\n\n개 새 물 집 책\n", "utf-8")
     assert main(["translate", checkpoint, "--input", str(tmp_path / "input"), setting]) == 0
     output, log = capsys.readouterr()
     assert len(output.splitlines()) == 3
-    assert f"Line 3: {report}" in log
-    assert summary in log
+    assert f"Check line 3: {report}" in log
 
 
 @pytest.mark.parametrize(
@@ -112,6 +107,9 @@ def test_long_lines_are_reported_by_number(checkpoint, tmp_path, capsys, setting
         (["--input=missing.ko"], "no file missing.ko"),
         (["--generate.beams=2"], "Did you mean generate.num_beams"),
         (["--engine=ctranslate2", "--generate.repetition_penalty=2"], "cannot honour generate.repetition_penalty"),
+        (["--raw", "--glossary=terms.csv"], "takes no --glossary"),
+        (["--glossary=missing.csv"], "missing.csv"),
+        (["--n-best=2", "--json"], "Leave out --json"),
         (["--n-best=5"], "Raise generate.num_beams"),
     ],
 )

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="FILE",
-        help="a corpus, or its source and target files; repeat it to score several apart (default: the run's validation set)",
+        help="a corpus, or its source and target files; each --data is scored apart (default: the validation set)",
     )
     parser.add_argument("--split", metavar="NAME", help="test, or a named validation set; or a split of --data")
     parser.add_argument(

@@ -16,27 +16,32 @@ from graftmt.tokenization.checks import can_read_target
 from graftmt.tokenization.pair import Tokenizers
 
 # A logistic regression to sentence chrF, on every other line of FLORES-200's dev set with the default recipe.
-_RECALL, _PRECISION, _LOG_PROBABILITY, _OFFSET = 3.0, 1.0, 0.1, -2.0
+_RECALL, _PRECISION, _OFFSET = 3.0, 1.0, -2.0
 _SENTENCES_AT_ONCE = 256
 
 
-def confidences(engine: Engine, tokenizers: Tokenizers, translated: Sequence[Result]) -> list[float]:
+def confidences(engine: Engine, tokenizers: Tokenizers, results: Sequence[Result]) -> list[float]:
     """From 0 to 1. Without an encoder that reads both languages, it is the mean probability of a token."""
-    found = []
-    with activity("Measuring confidence", len(translated)) as measuring:
-        for start in range(0, len(translated), _SENTENCES_AT_ONCE):
-            batch = translated[start : start + _SENTENCES_AT_ONCE]
-            texts = [text for result in batch for text in (result.source, result.text)]
-            states = engine.states([tokenizers.truncate_source(ids) for ids in tokenizers.encode_sources(texts)])
-            for index, result in enumerate(batch):
-                log_probability = result.output.log_probability
-                if states and can_read_target(tokenizers, [result.text]):
-                    recall, precision = overlap(*states[2 * index : 2 * index + 2])
-                    logit = _RECALL * recall + _PRECISION * precision + _LOG_PROBABILITY * log_probability + _OFFSET
-                    found.append(1 / (1 + math.exp(-logit)))
-                else:
-                    found.append(math.exp(min(log_probability, 0)))
-            measuring.done += len(batch)
+    found: list[float] = []
+    with activity("Measuring confidence", len(results)) as measuring:
+        for start in range(0, len(results), _SENTENCES_AT_ONCE):
+            batch = results[start : start + _SENTENCES_AT_ONCE]
+            overlaps = _by_overlap(engine, tokenizers, batch)
+            others = [result for result, overlap in zip(batch, overlaps, strict=True) if overlap is None]
+            chances = iter(_by_probability(engine, tokenizers, others))
+            found += [next(chances) if overlap is None else overlap for overlap in overlaps]
+            measuring.done = len(found)
+    return found
+
+
+def _by_overlap(engine: Engine, tokenizers: Tokenizers, results: Sequence[Result]) -> list[float | None]:
+    texts = [text for result in results for text in (result.source, result.text)]
+    states = engine.states([tokenizers.truncate_source(ids) for ids in tokenizers.encode_sources(texts)])
+    found: list[float | None] = [None] * len(results)
+    for index, result in enumerate(results):
+        if states and can_read_target(tokenizers, [result.text]):
+            recall, precision = overlap(*states[2 * index : 2 * index + 2])
+            found[index] = 1 / (1 + math.exp(-_RECALL * recall - _PRECISION * precision - _OFFSET))
     return found
 
 
@@ -45,3 +50,9 @@ def overlap(source: np.ndarray, translation: np.ndarray) -> tuple[float, float]:
     source, translation = (side / np.linalg.norm(side, axis=1, keepdims=True) for side in (source, translation))
     cosines = source @ translation.T
     return float(cosines.max(1).mean()), float(cosines.max(0).mean())
+
+
+def _by_probability(engine: Engine, tokenizers: Tokenizers, results: Sequence[Result]) -> list[float]:
+    pairs = tokenizers.truncated_pairs([result.shown for result in results], [result.output.text for result in results])
+    losses = engine.losses(*zip(*pairs, strict=True)) if pairs else []
+    return [math.exp(-loss / len(labels)) for loss, (_, labels) in zip(losses, pairs, strict=True)]

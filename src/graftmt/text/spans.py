@@ -22,7 +22,7 @@ _PATTERNS = {
     "code": r"(?<!`)(?P<ticks>`{1,3})(?!`).{1,2000}?(?<!`)(?P=ticks)(?!`)"
     r"|<(?P<verbatim>code|kbd|samp|var|tt|script|style)\b[^<>]{0,500}+>.{0,2000}?</(?P=verbatim)>",
     "tag": r"""</?[A-Za-z\d][\w:.\-]{0,50}+(?:\s(?:[^<>"]|"[^"]{0,2000}+"){0,2000}?)?/?>""",
-    # A comment, a tab, a table's rule, an escaped line break, a subtitle's style, and the frame of an ICU plural or choice.
+    # A comment, a tab, a table's rule, an escaped line break, a subtitle's style, and an ICU plural's frame.
     "break": r"<!--.{0,2000}?-->|\t++|(?<=^|\s)\|(?=\s|$)|\\[nrt](?![a-z])|\\N|\{\\[^{}]{1,100}+\}"
     r"|\{\s?\w{1,50},\s?(?:plural|select|selectordinal),\s?=?\w{1,20}\s?\{|\}\s?=?[a-z\d]{1,20}\s?\{",
     "address": rf"<[a-z]{{2,9}}:[^\s<>]{{1,2000}}+>"

@@ -2,7 +2,8 @@
 
     python scripts/benchmarks/documents.py RUN DATA [--parts faithfulness time growth]
 
-RUN is a Korean to English run, and DATA holds the corpora that docs/benchmarks.md lists. Each part prints a line of JSON.
+RUN is a Korean to English run, and DATA holds the corpora that docs/benchmarks.md lists.
+Each part prints a line of JSON.
 """
 
 import argparse
@@ -99,7 +100,7 @@ def measure_time(run: str, data: Path) -> dict:
 
 
 class NoModel:
-    """An engine that answers at once with one word, which leaves the pipeline's own time, with every item to put back."""
+    """Answers at once with one word, which leaves only the pipeline's own time, with every item to put back."""
 
     def __init__(self, translator: Translator) -> None:
         self.settings, self._answer = translator.engine.settings, translator.tokenizers.encode_targets(["Rain."])[0]

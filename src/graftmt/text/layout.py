@@ -81,7 +81,7 @@ def _pieces(text: str, direction: Direction, depth: int) -> Iterator[tuple[str, 
 
 
 def _span_count(text: str) -> int:
-    return sum(map(text.count, (WORD, OPEN, _EMOJI)))
+    return sum(map(text.count, (WORD, OPEN, _EMOJI, "“"))) + text.count('"') // 2
 
 
 def _between_breaks(text: str) -> Iterator[str]:

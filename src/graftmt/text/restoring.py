@@ -115,7 +115,8 @@ class Restorer:
         best, best_score = (0, len(text)), 0.0
         for index, first in enumerate(words):
             found: set[str] = set()
-            for last in words[index:]:
+            # A translation in its context is seldom twice as long as one without.
+            for last in words[index : index + 2 * len(_WORD.findall(hint))]:
                 found |= _trigrams(last[0].translate(self._as_shown))
                 score = len(found & wanted) / (len(found) + len(wanted) or 1)
                 if score > best_score and self._is_balanced(text[first.start() : last.end()]):

@@ -1,5 +1,6 @@
 """An `EncoderDecoderModel` as a CTranslate2 `TransformerSpec`, for which CTranslate2 has no converter."""
 
+import copy
 import math
 from typing import Any
 
@@ -58,7 +59,8 @@ def graft_spec(model: PreTrainedModel) -> TransformerSpec:
 @torch.no_grad()
 def encoder_spec(model: PreTrainedModel) -> TransformerEncoderModelSpec:
     """The encoder alone, which reads ids and so needs no names for them."""
-    spec = TransformerEncoderModelSpec(_stack(TransformerEncoderSpec, model.encoder, _epsilon(model)))
+    # A copy, since CTranslate2 quantises in place.
+    spec = TransformerEncoderModelSpec(_stack(TransformerEncoderSpec, copy.deepcopy(model.encoder), _epsilon(model)))
     spec.config.layer_norm_epsilon, spec.config.unk_token = _epsilon(model), "0"
     spec.register_vocabulary(list(map(str, range(spec.get_vocabulary_size()))))
     return spec

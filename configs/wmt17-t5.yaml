@@ -13,6 +13,7 @@ data:
   overlong: drop
 train:
   output_dir: runs/wmt17-t5
+  anchor_strength: 0  # there is no earlier skill to guard
 generate:
   num_beams: 4
   length_penalty: 0.6

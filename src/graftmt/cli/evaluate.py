@@ -52,8 +52,8 @@ def run(arguments: argparse.Namespace, overrides: Sequence[str]) -> None:
 
     # Jobs that start in the same second get different folders.
     new_name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-    output = user_path(arguments.output or Path("runs", "evaluations", new_name))
+    arguments.output = output = user_path(arguments.output or Path("runs", "evaluations", new_name))
     options = {name: value for name, value in vars(arguments).items() if name not in ("command", "is_process", "json")}
-    compared = run_evaluation(config=load_config(None, overrides), **options | {"output": output})
+    compared = run_evaluation(config=load_config(None, overrides), **options)
     print_comparisons(compared, arguments.json)
     logger.info("The translations, scores.json and report.html are in %s", output)

@@ -17,7 +17,7 @@ def example_sources(
     texts = load_monolingual(settings.data, tokenizers, held_out, resumed)
     made_up = [
         renumbered_pairs(corpus.train, tokenizers, train.renumbered_per_pair, held_out),
-        texts and denoising_examples(texts, tokenizers, round(train.copies_per_pair * real.per_epoch)),
+        denoising_examples(texts, tokenizers, round(train.copies_per_pair * real.per_epoch)) if texts else None,
     ]
     if train.stand_ins_per_pair:
         made_up.append(pairs_with_spans(corpus.train, tokenizers, held_out))

@@ -49,6 +49,10 @@ class _Task:
     """The fewest faults first, and then in the model's order."""
     hints: dict[Pair, str] = field(default_factory=dict)
 
+    @property
+    def things(self) -> list[Item | Pair]:
+        return [*self.items, *self.pairs]
+
 
 class Pipeline:
     def __init__(self, engine: Engine, tokenizers: Tokenizers, direction: Direction, glossary: Glossary) -> None:
@@ -75,7 +79,7 @@ class Pipeline:
         for line, outputs in zip(lines, self._search(lines, count, scored), strict=True):
             parts = split_line(line, self._direction) if checked else []
             tasks = [self._task(part) for part in parts if isinstance(part, Sentence)]
-            things = [thing for task in tasks for thing in (*task.items, *task.pairs)]
+            things = [thing for task in tasks for thing in task.things]
             text = outputs[0].text
             lost = [each for task in tasks for each in lost_from(text, task.items, task.pairs, self._direction.target)]
             flags = _flags_of(outputs[0], line) | _flags_for(lost)
@@ -118,9 +122,7 @@ class Pipeline:
         shown, reading, output, flags = candidate
         flags |= _flags_for(reading.lost) | ({"language"} if self._direction.is_foreign(task.sentence.text) else set())
         text = Restorer(reading, shown, self._direction.target).restore(partial(self._likeliest, shown), task.hints)
-        return Result(
-            str(task.sentence), text, shown.text, output, flags, tally([*task.items, *task.pairs], reading.lost)
-        )
+        return Result(str(task.sentence), text, shown.text, output, flags, tally(task.things, reading.lost))
 
     def _likeliest(self, shown: Draft, translations: list[str]) -> int:
         pairs = self._tokenizers.truncated_pairs([shown.text] * len(translations), translations)

@@ -71,7 +71,7 @@ class TransformersEngine:
     def states(self, sources: Sequence[list[int]]) -> list[np.ndarray] | None:
         if self.model.config.model_type != GRAFT:
             return None
-        found = {}
+        found: dict[int, np.ndarray] = {}
         with eval_mode(self.model):
             for batch, _ in self._batches(list(map(len, sources)), 1):
                 states = self.model.encoder(**self._inputs([sources[index] for index in batch]))[0]

@@ -97,10 +97,10 @@ class Translator:
             config = config.with_settings("generate", {"max_length_ratio": None})
         opened, tokenizers = open_checkpoint(path, config, options)
         languages = tokenizers.source_lang, tokenizers.target_lang
-        if glossary and not isinstance(glossary, Mapping):
+        if isinstance(glossary, str | Path):
             glossary = read_glossary(glossary, *languages, config.data.encoding)
         summarises = not all(languages) and family_of(read_json(find_checkpoint(path) / "config.json")).summarises
-        return cls(opened, tokenizers, raw=raw or summarises, glossary=glossary or None)
+        return cls(opened, tokenizers, raw=raw or summarises, glossary=glossary)
 
     @classmethod
     def from_model(

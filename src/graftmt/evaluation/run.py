@@ -43,7 +43,7 @@ def run_evaluation(
     selected = select_checkpoints(checkpoints, all_checkpoints)
     sets = [find_evaluation_set(selected, config, files, split, references) for files in data or [()]]
     sets = [replace(pairs, name=name or pairs.name) for pairs, name in zip_longest(sets, names)]
-    inputs = [*references, *(file for pairs in sets for file in pairs.files)]
+    inputs: list[str | Path] = [*references, *(file for pairs in sets for file in pairs.files)]
     with output_folder(output, "evaluation", overwrite, inputs) if output else nullcontext() as folder:
         compared = [compare_checkpoints(selected, pairs, config, **options) for pairs in sets]
         scores = [system.as_json() for systems in compared for system in systems]

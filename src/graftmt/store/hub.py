@@ -42,7 +42,7 @@ def files_of_model(folder: Path) -> list[Path]:
 def cached_revision(name: str) -> str | None:
     """The commit of a hub model that has been fetched. A folder has none."""
     folder = None if user_path(name).exists() else _cached(name, [])
-    return folder and folder.name
+    return folder.name if folder else None
 
 
 def has_tokenizer(folder: Path) -> bool:

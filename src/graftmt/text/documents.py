@@ -69,7 +69,8 @@ def with_translations(
 def _wrapped(text: str, count: int) -> list[str]:
     """At most that many lines of about equal length, none of which ends within a span."""
     spans = iter(span_places(text) if count > 1 else ())
-    parts, start, span = [], 0, next(spans, None)
+    parts: list[str] = []
+    start, span = 0, next(spans, None)
     for place in _WRAPPING_PLACE.finditer(text) if count > 1 else ():
         while span and span[1] <= place.start():
             span = next(spans, None)

@@ -75,12 +75,12 @@ def _candidates(sentence: Sentence, direction: Direction, glossary: Glossary) ->
     text = sentence.text
     spans = {mark.start(): span.text for mark, span in zip(MARKS.finditer(text), sentence.spans, strict=True)}
     for run in _SPANS.finditer(text):
-        yield Item(*run.span(), "span", "".join(spans.get(at, text[at]) for at in range(*run.span())))
+        yield Item(run.start(), run.end(), "span", "".join(spans.get(at, text[at]) for at in range(*run.span())))
     for start, end, target in glossary.find(text):
         yield Item(start, end, "term", target)
     if direction.source_scripts and "Latin" not in direction.source_scripts:
         for name in _NAME.finditer(text):
-            yield Item(*name.span(), "name", name[0])
+            yield Item(name.start(), name.end(), "name", name[0])
     for number in find_numbers(text, direction.source):
         written = written_in(number, text[number.start : number.end], direction.source, direction.target)
         yield Item(number.start, number.end, "number", written, number.value, number.form == "month")

@@ -122,22 +122,28 @@ def find_numbers(text: str, lang: str | None) -> Iterator[Number]:
     """Those that are written with digits."""
     for match in _NUMBER.finditer(text):
         if match["month"]:
-            yield Number(*match.span(), Decimal(match[0][:-1]), "month")
+            yield Number(match.start(), match.end(), Decimal(match[0][:-1]), "month")
         elif match["units"]:
-            yield Number(*match.span(), _value_with_units(match[0], lang), "units")
+            yield Number(match.start(), match.end(), _value_with_units(match[0], lang), "units")
         else:
             scale = _SCALES[match["scale"][1:]] if match["scale"] else 1
-            yield Number(*match.span(), _value(match["digits"], lang) * scale, "units" if scale > 1 else "digits")
+            yield Number(
+                match.start(), match.end(), _value(match["digits"], lang) * scale, "units" if scale > 1 else "digits"
+            )
 
 
 def find_number_words(text: str) -> Iterator[Number]:
     """English ones, and the names of months."""
     for match in _NUMBER_WORDS.finditer(text):
         if match["month"]:
-            yield Number(*match.span(), Decimal([name[:3] for name in MONTHS].index(match[0][:3]) + 1), "month")
+            yield Number(
+                match.start(), match.end(), Decimal([name[:3] for name in MONTHS].index(match[0][:3]) + 1), "month"
+            )
         else:
             value = _ENGLISH.get(match["word"].lower(), 1) + _ENGLISH.get((match["tens"] or "").lower(), 0)
-            yield Number(*match.span(), Decimal(value * _SCALES.get((match["scale"] or "")[1:].lower(), 1)), "word")
+            yield Number(
+                match.start(), match.end(), Decimal(value * _SCALES.get((match["scale"] or "")[1:].lower(), 1)), "word"
+            )
 
 
 def written_in(number: Number, text: str, source: str | None, target: str | None) -> str:

@@ -83,7 +83,8 @@ def put_spans(text: str, spans: Iterator[Span]) -> str:
 
 def _marks(found: list[regex.Match[str]]) -> list[str]:
     """An empty mark leaves a match as plain text, such as an asterisk that closes nothing."""
-    marks, unclosed = [], []
+    marks: list[str] = []
+    unclosed: list[tuple[int, str]] = []
     waiting: dict[str, list[int]] = {}
     for index, match in enumerate(found):
         name, may_open, may_close, alone = _role(match)

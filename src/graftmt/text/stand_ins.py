@@ -41,7 +41,8 @@ def draft(sentence: Sentence, items: list[Item], pairs: list[Pair], hidden: Coll
     brackets = dict(zip(tags, free[turn:] + free[:turn], strict=False))
     brackets |= {pair: '""' for pair in pairs if pair.kind == "quote"}
 
-    changes = [(pair[side], pair[side] + 1, brackets.get(pair, ("", ""))[side]) for pair in pairs for side in (0, 1)]
+    changes = [(pair.start, pair.start + 1, brackets.get(pair, "")[:1]) for pair in pairs]
+    changes += [(pair.end, pair.end + 1, brackets.get(pair, "")[1:]) for pair in pairs]
     for item in items:
         if not item.is_month:
             shown = stand_ins.get(item, item.text)

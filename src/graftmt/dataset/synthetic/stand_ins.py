@@ -61,7 +61,7 @@ def with_stand_ins(source: str, target: str, direction: Direction, glossary: Glo
         closed = target.find(pair.closing, opened + len(pair.opening))
         if min(opened, closed) < 0 or pair not in shown.brackets:
             return None
-        opening, closing = shown.brackets[pair]
+        opening, closing = shown.brackets[pair][0], shown.brackets[pair][1]
         changes += [(opened, opened + len(pair.opening), opening), (closed, closed + len(pair.closing), closing)]
     made = shown.text, replaced(target, changes)
     return made if changes and not any(take_spans(side)[1] for side in made) else None

@@ -94,7 +94,7 @@ class CTranslate2Engine:
     def states(self, sources: Sequence[list[int]]) -> list[np.ndarray] | None:
         if not self._encoder:
             return None
-        found = {}
+        found: dict[int, np.ndarray] = {}
         for batch, _ in self._batches(list(map(len, sources))):
             states = self._encoder.forward_batch([sources[index] for index in batch]).last_hidden_state
             found |= dict(zip(batch, np.array(states), strict=True))

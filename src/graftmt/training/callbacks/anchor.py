@@ -20,7 +20,7 @@ class Anchor(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         # Only now are the weights on their device, and sharded.
-        self._weights = [self._model.get_parameter(name) for name in self._starts]
+        self._weights: list[torch.Tensor] = [self._model.get_parameter(name) for name in self._starts]
         self._placed = [
             distribute_tensor(start, weight.device_mesh, weight.placements)
             if isinstance(weight, DTensor)

@@ -110,7 +110,7 @@ def resolve_defaults(config: Config, size: RunSize, hardware: Hardware) -> RunSe
     }
     # A fitted bridge moves fast in its few steps, and old gradients hold it back.
     fitted_momentum = 0.5 if is_brief else round(0.8 + 0.1 * size.length, 2)
-    trainer_keys = {
+    trainer_keys: dict[str, Any] = {
         "warmup_steps": 0.08,
         "adam_beta1": fitted_momentum if pretrained_graft and model.bridge == "fitted" else 0.9,
         "adam_beta2": 0.98,

@@ -3,13 +3,13 @@
 Each attempt's whole beam is looked at. What the last attempt still lacks is put back by a rule, and flagged.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from graftmt.decoding.engine import Engine
-from graftmt.decoding.search import Output, Result, search
+from graftmt.decoding.search import Output, Result, joined, search
 from graftmt.progress import activity
 from graftmt.text.direction import Direction
 from graftmt.text.glossary import Glossary
@@ -18,13 +18,30 @@ from graftmt.text.layout import Sentence, split_line
 from graftmt.text.loops import repeats_itself
 from graftmt.text.reading import Reading, lost_from, read, tally
 from graftmt.text.restoring import Restorer
+from graftmt.text.sentences import clauses, phrases
 from graftmt.text.stand_ins import Draft, draft
 from graftmt.tokenization.pair import Tokenizers
 
-ATTEMPTS = 3
 # CTranslate2 bans tokens only with renormalisation.
 _AGAINST_LOOPS = {"no_repeat_ngram_size": 2, "renormalize_logits": True}
+_MOST_CHOICES = 64
 _BROKEN = frozenset({"loop", "capped", "empty"})
+
+
+class _Way(NamedTuple):
+    split: Callable[[str], list[str]]
+    hides_lost: bool
+    """Whether what has been lost so far gets a stand-in, as spans always do."""
+
+
+# A model drops less of a shorter text, so later attempts cut the sentence up.
+_FIRST, *_RETRIES = (
+    _Way(lambda text: [text], False),
+    _Way(clauses, False),
+    _Way(clauses, True),
+    _Way(phrases, False),
+    _Way(phrases, True),
+)
 
 
 class _Candidate(NamedTuple):
@@ -44,7 +61,8 @@ class _Task:
     sentence: Sentence
     items: list[Item]
     pairs: list[Pair]
-    hidden: set[Item]
+    lost: set[Item] = field(default_factory=set)
+    tried: set[tuple[object, ...]] = field(default_factory=set)
     candidates: list[_Candidate] = field(default_factory=list)
     """The fewest faults first, and then in the model's order."""
     hints: dict[Pair, str] = field(default_factory=dict)
@@ -62,14 +80,15 @@ class Pipeline:
     def translate(self, sentences: Sequence[Sentence], count: int, scored: bool) -> list[list[Result]]:
         """The `count` best for each."""
         tasks = pending = list(map(self._task, sentences))
-        self._attempt(tasks, 0, count, scored)
-        for turn in range(1, ATTEMPTS):
-            # Lost quotes are not worth the time, and neither is a second try at what only a ban on repeats can mend.
-            pending = [task for task in pending if any(task.candidates[0].faults[turn > 1 : 2])]
+        self._attempt(tasks, _FIRST, 0, count, scored)
+        for turn, way in enumerate(_RETRIES, 1):
+            # Lost quotes are not worth the time.
+            pending = [task for task in pending if any(task.candidates[0].faults[:2])]
             with activity("Trying again", len(pending)):
                 looping = [task for task in pending if task.candidates[0].faults[0]]
-                self._attempt([task for task in pending if not task.candidates[0].faults[0]], turn, count, scored)
-                self._attempt(looping, turn, count, scored, **_AGAINST_LOOPS)
+                others = [task for task in pending if not task.candidates[0].faults[0]]
+                self._attempt(others, way, turn // 2, count, scored)
+                self._attempt(looping, way, turn // 2, count, scored, **_AGAINST_LOOPS)
         self._find_hints(tasks, count)
         return [[self._result(task, candidate) for candidate in task.candidates[:count]] for task in tasks]
 
@@ -88,17 +107,35 @@ class Pipeline:
 
     def _task(self, sentence: Sentence) -> _Task:
         items = find_items(sentence, self._direction, self._glossary)
-        return _Task(sentence, items, find_pairs(sentence, items), {item for item in items if item.kind == "span"})
+        return _Task(sentence, items, find_pairs(sentence, items))
 
-    def _attempt(self, tasks: list[_Task], turn: int, count: int, scored: bool, **changes: object) -> None:
-        drafts = [draft(task.sentence, task.items, task.pairs, task.hidden, turn) for task in tasks]
+    def _attempt(self, tasks: list[_Task], way: _Way, turn: int, count: int, scored: bool, **changes: object) -> None:
+        todo = []
+        for task in tasks:
+            hidden = [item for item in task.items if item.kind == "span" or (way.hides_lost and item in task.lost)]
+            shown = draft(task.sentence, task.items, task.pairs, hidden, turn)
+            pieces = [piece.strip() for piece in way.split(shown.text) if piece.strip()] or [shown.text]
+            if (key := (*pieces, *changes)) not in task.tried:
+                task.tried.add(key)
+                todo.append((task, shown, pieces))
         width = max(count, self._engine.settings["num_beams"])
-        found = self._search([shown.text for shown in drafts], width, scored, **changes)
-        for task, shown, outputs in zip(tasks, drafts, found, strict=True):
-            new = list(self._candidates(task, shown, outputs, count))
+        found = iter(self._search([piece for *_, pieces in todo for piece in pieces], width, scored, **changes))
+        for task, shown, pieces in todo:
+            new = list(self._candidates(task, shown, self._combined([next(found) for _ in pieces]), count))
             task.candidates = sorted([*task.candidates, *new], key=lambda candidate: candidate.faults)
             lost = min(new, key=lambda candidate: candidate.faults).reading.lost
-            task.hidden |= {item for item in lost if isinstance(item, Item) and not item.is_month}
+            task.lost |= {item for item in lost if isinstance(item, Item) and not item.is_month}
+
+    def _combined(self, pieces: list[list[Output]]) -> list[Output]:
+        """The likeliest choices of one output for each piece."""
+        choices = list(enumerate(pieces[0]))
+        for outputs in pieces[1:]:
+            longer = (
+                (total + rank, (so_far, output)) for total, so_far in choices for rank, output in enumerate(outputs)
+            )
+            kept = sorted(longer, key=lambda choice: choice[0])[:_MOST_CHOICES]
+            choices = [(total, joined(both, self._direction.target)) for total, both in kept]
+        return [output for _, output in choices]
 
     def _candidates(self, task: _Task, shown: Draft, outputs: list[Output], count: int) -> Iterable[_Candidate]:
         for output in outputs:

@@ -50,18 +50,24 @@ def search(
         known = dict(zip(distinct, engine.search(list(distinct.values()), count, scored), strict=True))
         found = (known[tuple(source)] for source in sources)
 
-    def joined(pieces: list[list[int]], ranked: Sequence[Hypothesis], flags: set[str]) -> Output:
-        gap = "" if is_unspaced(tokenizers.target_lang) else " "
-        text = gap.join(filter(None, tokenizers.decode([hypothesis.ids for hypothesis in ranked])))
-        capped = any(hit_cap(piece, ids, engine.settings) for piece, (ids, _) in zip(pieces, ranked, strict=True))
-        score = fmean(hypothesis.score or 0 for hypothesis in ranked)
+    def output(source: list[int], hypothesis: Hypothesis, flags: set[str]) -> Output:
+        (text,) = tokenizers.decode([hypothesis.ids])
+        flags = flags | ({"capped"} if hit_cap(source, hypothesis.ids, engine.settings) else set())
         # A model can write a line break, which would shift every later line of the output.
-        return Output(" ".join(text.splitlines()), score, frozenset(flags | ({"capped"} if capped else set())))
+        return Output(" ".join(text.splitlines()), hypothesis.score or 0, frozenset(flags))
 
-    return [
-        [joined(pieces, ranked, flags) for ranked in zip(*[next(found) for _ in pieces], strict=False)]
-        for pieces, flags in inputs
-    ]
+    outputs = []
+    for pieces, flags in inputs:
+        by_piece = [[output(piece, hypothesis, flags) for hypothesis in next(found)] for piece in pieces]
+        outputs.append([joined(ranked, tokenizers.target_lang) for ranked in zip(*by_piece, strict=False)])
+    return outputs
+
+
+def joined(outputs: Sequence[Output], lang: str | None) -> Output:
+    texts, scores, flags = zip(*outputs, strict=True)
+    return Output(
+        ("" if is_unspaced(lang) else " ").join(filter(None, texts)), fmean(scores), frozenset().union(*flags)
+    )
 
 
 def _within_limit(text: str, ids: list[int], tokenizers: Tokenizers) -> tuple[list[list[int]], set[str]]:

@@ -16,10 +16,13 @@ from graftmt.text.spans import CLOSE, MARKS, OPEN, WORD
 _SPANS = regex.compile(rf"{WORD}(?:[/:.\-]?{WORD})*+")
 # Such as NASA, E-5172 or C++, in a text of another script. A unit after a number may be spelt out.
 _NAME = regex.compile(
-    r"(?<![\dA-Za-z]|\d |\d\s?[A-Za-z]+/)"
+    r"(?<![\dA-Za-z°]|\d |\d\s?[A-Za-z]+/)"
     r"_*[A-Za-z][A-Za-z\d_]*+(?:[./&\-'][A-Za-z\d_]++| [A-Za-z][A-Za-z\d_]*+)*+[+#]*+"
 )
+# The original spelling of the word before it, as in 후크(Hooke). The translation needs only one of the two.
+_GLOSS = regex.compile(r"(?<=[^\P{L}\p{Latin}] ?\()[A-Za-z][a-z][A-Za-z \-']*+\)")
 _QUOTED = regex.compile(rf"(?<![A-Za-z\d])[\"“][^\"“”{OPEN}{CLOSE}]++[\"”]")
+_AFTER_LETTER = regex.compile("(?<=[A-Za-z])")
 
 
 class Item(NamedTuple):
@@ -64,7 +67,9 @@ def find_pairs(sentence: Sentence, items: list[Item]) -> list[Pair]:
         elif mark[0] == CLOSE:
             start, opening = unclosed.pop()
             pairs.append(Pair(start, mark.start(), "span", opening, span.text))
-    for quoted in _QUOTED.finditer(sentence.text):
+    # With one left over, there is no telling which belong together.
+    is_plain = not regex.search('["“”]', _QUOTED.sub("", sentence.text))
+    for quoted in _QUOTED.finditer(sentence.text) if is_plain else ():
         start, end = quoted.start(), quoted.end() - 1
         if not any(item.start <= at < item.end for item in items for at in (start, end)):
             pairs.append(Pair(start, end, "quote", quoted[0][0], quoted[0][-1]))
@@ -79,8 +84,10 @@ def _candidates(sentence: Sentence, direction: Direction, glossary: Glossary) ->
     for start, end, target in glossary.find(text):
         yield Item(start, end, "term", target)
     if direction.source_scripts and "Latin" not in direction.source_scripts:
-        for name in _NAME.finditer(text):
+        for name in (name for name in _NAME.finditer(text) if not _GLOSS.match(text, name.start())):
             yield Item(name.start(), name.end(), "name", name[0])
     for number in find_numbers(text, direction.source):
         written = written_in(number, text[number.start : number.end], direction.source, direction.target)
-        yield Item(number.start, number.end, "number", written, number.value, number.form == "month")
+        # The 2 of mm2 and the 3 of MP3 are parts of their words.
+        if not _AFTER_LETTER.match(text, number.start):
+            yield Item(number.start, number.end, "number", written, number.value, number.form == "month")

@@ -64,7 +64,7 @@ _ENGLISH = {
             [
                 "zero",
                 "one,first,once,single",
-                "two,second,twice,both,double",
+                "two,second,twice,both,double,half",
                 "three,third,triple",
                 "four,fourth,quarter",
                 "five,fifth",
@@ -92,9 +92,10 @@ _ENGLISH = {
     ]
     for word in words.split(",")
 }
+_ROMAN = {"I": 1, "II": 2, "III": 3, "IV": 4}
 _DIGITS = r"\d{1,3}(?:[,.\u00a0\u202f]\d{3}(?!\d)){1,6}(?:[.,]\d{1,20})?|\d{1,30}(?:[.,]\d{1,20})?"
 # 만 and 조 also begin 만에 (after), 만큼 (as much as) and 조각 (piece), and 제3조 is Article 3.
-_LARGE_UNIT = r"만(?!에|큼)|(?<!제\s?\d+)조(?=\s?[\d원달엔위유개])|[억万億兆萬亿]"
+_LARGE_UNIT = r"만(?!에\b|큼)|(?<!제\s?\d+)조(?=\s?[\d원달엔위유개])|[억万億兆萬亿]"
 _UNIT = rf"(?:[십백천十百千]?(?:{_LARGE_UNIT})|[십백천十百千])"
 _GOES_ON = rf" (?=\d[\d,]*+{_UNIT}|\d,?\d{{3}}(?![\d년年]))"
 _TENS = "|".join(word for word, value in _ENGLISH.items() if value >= 20)
@@ -105,6 +106,7 @@ _NUMBER = regex.compile(
 )
 _NUMBER_WORDS = regex.compile(
     rf"\b(?:(?P<month>{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in MONTHS)})"
+    rf"|(?P<roman>III?|IV|(?<=War )I)"
     rf"|(?i:(?:(?P<tens>{_TENS})[ \-])?(?P<word>{'|'.join(_ENGLISH)}|a(?= (?:{'|'.join(_SCALES)})))s?"
     rf"(?P<scale> (?:{'|'.join(_SCALES)}))?))\b"
 )
@@ -139,6 +141,8 @@ def find_number_words(text: str) -> Iterator[Number]:
             yield Number(
                 match.start(), match.end(), Decimal([name[:3] for name in MONTHS].index(match[0][:3]) + 1), "month"
             )
+        elif match["roman"]:
+            yield Number(match.start(), match.end(), Decimal(_ROMAN[match[0]]), "word")
         else:
             value = _ENGLISH.get(match["word"].lower(), 1) + _ENGLISH.get((match["tens"] or "").lower(), 0)
             yield Number(

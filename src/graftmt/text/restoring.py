@@ -84,7 +84,9 @@ class Restorer:
         def likeness(place: tuple[int, int]) -> float:
             found = reading.output[slice(*place)]
             if len(wanted) == 1 and item.kind != "number":
-                return float(len(found) == 1 and found not in "aAI" and found not in self._shown.text)
+                return float(
+                    len(found) == 1 and found.isupper() and found not in "AI" and found not in self._shown.text
+                )
             return SequenceMatcher(None, wanted.lower(), found.lower()).ratio() + (item.kind == "number")
 
         best = max((place for place in places if reading.is_free(*place)), key=likeness, default=None)

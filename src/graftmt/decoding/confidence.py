@@ -1,7 +1,7 @@
 """An estimate of how good a translation is, with no reference.
 
 A graft's multilingual encoder reads both texts. In a faithful translation, each source token has a counterpart with a
-like state (recall), and each token of the translation has one in the source (precision).
+like state, and the means of the two texts' states are alike too.
 """
 
 import math
@@ -16,7 +16,7 @@ from graftmt.tokenization.checks import can_read_target
 from graftmt.tokenization.pair import Tokenizers
 
 # A logistic regression to sentence chrF, on every other line of FLORES-200's dev set with the default recipe.
-_RECALL, _PRECISION, _OFFSET = 3.0, 1.0, -2.0
+_RECALL, _MEANING, _OFFSET = 2.8, 2.8, -4.1
 _SENTENCES_AT_ONCE = 256
 
 
@@ -40,16 +40,22 @@ def _by_overlap(engine: Engine, tokenizers: Tokenizers, results: Sequence[Result
     found: list[float | None] = [None] * len(results)
     for index, result in enumerate(results):
         if states and can_read_target(tokenizers, [result.text]):
-            recall, precision = overlap(*states[2 * index : 2 * index + 2])
-            found[index] = 1 / (1 + math.exp(-_RECALL * recall - _PRECISION * precision - _OFFSET))
+            found[index] = _likeness(*states[2 * index : 2 * index + 2])
     return found
 
 
-def overlap(source: np.ndarray, translation: np.ndarray) -> tuple[float, float]:
-    """The recall and the precision of two texts' states, each (tokens, width)."""
-    source, translation = (side / np.linalg.norm(side, axis=1, keepdims=True) for side in (source, translation))
-    cosines = source @ translation.T
-    return float(cosines.max(1).mean()), float(cosines.max(0).mean())
+def _likeness(source: np.ndarray, translation: np.ndarray) -> float:
+    """Of two texts' states, each (tokens, width)."""
+    meaning = _unit(source.mean(0)) @ _unit(translation.mean(0))
+    # Less their mean, states tell words apart rather than languages. The control tokens at the ends always match.
+    texts = (side[1:-1] if len(side) > 2 else side for side in (source, translation))
+    words, translated = (_unit(side - side.sum(0) / (len(side) + 1)) for side in texts)
+    recall = np.mean((words @ translated.T).max(1).clip(0) ** 2)
+    return 1 / (1 + math.exp(-_RECALL * recall - _MEANING * meaning - _OFFSET))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
 
 
 def _by_probability(engine: Engine, tokenizers: Tokenizers, results: Sequence[Result]) -> list[float]:

@@ -18,7 +18,8 @@ _LEAST_CLAUSE_CHARS = 10
 _LONG_CLAUSE_BYTES = 70
 # Korean seldom has a comma after a clause, and marks its end on the verb.
 _CLAUSE_END = regex.compile(
-    r"[,;:]\s|[，、；：]|(?:[가-힣](?:고|며|지만|[는은인한]데|으나|면서|[어아해]서|므로|하여)| (?:후|뒤|때|위해|동안))\s"
+    r"[,;:]\s|[，、；：]"
+    r"|(?:[가-힣](?:고|며|지만|[는은인한]데|으나|면서|[어아해]서|므로|하여)| (?:후|뒤|때|위해|동안))\s"
 )
 _BREAKS = (regex.compile(r"[,;:]\s|[，、；：]"), regex.compile(r"\s"))
 

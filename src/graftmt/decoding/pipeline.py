@@ -24,6 +24,8 @@ from graftmt.tokenization.pair import Tokenizers
 
 # CTranslate2 bans tokens only with renormalisation.
 _AGAINST_LOOPS = {"no_repeat_ngram_size": 2, "renormalize_logits": True}
+# Subword models misspell what they copy, so these get a stand-in from the first attempt.
+_ALWAYS_HIDDEN = ("span", "name")
 _MOST_CHOICES = 64
 _BROKEN = frozenset({"loop", "capped", "empty"})
 
@@ -31,7 +33,7 @@ _BROKEN = frozenset({"loop", "capped", "empty"})
 class _Way(NamedTuple):
     split: Callable[[str], list[str]]
     hides_lost: bool
-    """Whether what has been lost so far gets a stand-in, as spans always do."""
+    """Whether what has been lost so far gets a stand-in, as spans and names always do."""
 
 
 # A model drops less of a shorter text, so later attempts cut the sentence up.
@@ -112,7 +114,8 @@ class Pipeline:
     def _attempt(self, tasks: list[_Task], way: _Way, turn: int, count: int, scored: bool, **changes: object) -> None:
         todo = []
         for task in tasks:
-            hidden = [item for item in task.items if item.kind == "span" or (way.hides_lost and item in task.lost)]
+            lost_so_far = task.lost if way.hides_lost else ()
+            hidden = [item for item in task.items if item.kind in _ALWAYS_HIDDEN or item in lost_so_far]
             shown = draft(task.sentence, task.items, task.pairs, hidden, turn)
             pieces = [piece.strip() for piece in way.split(shown.text) if piece.strip()] or [shown.text]
             if (key := (*pieces, *changes)) not in task.tried:

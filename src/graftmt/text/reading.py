@@ -13,6 +13,7 @@ from graftmt.text.stand_ins import Draft
 
 # Up to this, a number may be a word, and we know those of English only.
 _LARGEST_WORD = 20
+IN_PROSE = ("name", "term")
 _KINDS = {"number": "numbers", "span": "spans", "name": "spans", "term": "terms"}
 Place = tuple[int, int]
 
@@ -24,7 +25,8 @@ class Reading:
     """For a pair, from its opening bracket to just after its closing one."""
     lost: list[Item | Pair] = field(default_factory=list)
     """What is missing, or was written more than once."""
-    repeats: list[Place] = field(default_factory=list)
+    repeats: dict[Place, Item] = field(default_factory=dict)
+    """Each further time that a stand-in was written."""
     stray_numbers: list[Number] = field(default_factory=list)
     """Those that the source lacks."""
 
@@ -73,9 +75,10 @@ def _find_text(reading: Reading, item: Item, stand_in: str | None) -> None:
     if free:
         reading.places[item] = free[0]
     if stand_in:
-        reading.repeats += free[1:]
-    # A name or a term that the source has twice may well be written once.
-    if len(free) != 1 if stand_in else not (free if item.kind == "span" else found):
+        reading.repeats |= dict.fromkeys(free[1:], item)
+    # Prose may have a name or a term more often than its source does, or less.
+    is_kept = bool(found) if item.kind in IN_PROSE else len(free) == 1 if stand_in else bool(free)
+    if not is_kept:
         reading.lost.append(item)
 
 

@@ -10,7 +10,7 @@ import regex
 
 from graftmt.languages import language_code
 from graftmt.text.items import Item, Pair
-from graftmt.text.reading import Reading
+from graftmt.text.reading import IN_PROSE, Reading
 from graftmt.text.spans import take_spans
 from graftmt.text.stand_ins import Draft, replaced
 
@@ -34,7 +34,8 @@ class Restorer:
 
     def restore(self, likeliest: Callable[[list[str]], int], hints: Mapping[Pair, str]) -> str:
         """`likeliest` picks one of several translations, and `hints` translate what each lost pair encloses."""
-        reading, changes, missing = self._reading, [(*place, "") for place in self._reading.repeats], []
+        reading, missing = self._reading, []
+        changes = [(*at, self._mark(item) if item.kind in IN_PROSE else "") for at, item in reading.repeats.items()]
         for what, (start, end) in list(reading.places.items()):
             if isinstance(what, Pair):
                 opening, closing = self._pair_marks(what)

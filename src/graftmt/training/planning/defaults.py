@@ -5,6 +5,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from transformers import PreTrainedConfig
 
 from graftmt.config import Config, ModelConfig, TrainConfig
 from graftmt.config.model import RANDOM
@@ -13,6 +14,7 @@ from graftmt.config.section import Section
 from graftmt.corpus.sources import STARTER
 from graftmt.errors import UserError
 from graftmt.evaluation.adaptation import is_adapting
+from graftmt.families import GRAFT
 from graftmt.model.assembly import config_of
 from graftmt.training.hardware.devices import Hardware
 from graftmt.training.planning.step_size import batch_sizes, given_step_tokens, step_tokens
@@ -86,7 +88,10 @@ def resolve_defaults(config: Config, size: RunSize, hardware: Hardware) -> RunSe
     model, train, data = config.model, config.train, config.data
     _check_idle_settings(config)
     step = _tokens_per_step(train, size, hardware)
+    graft = _graft_to_adapt(config)
     rate_gain = 1.0 if model.checkpoint else min(max(step / BASE_STEP_TOKENS, 1), MAX_RATE_GAIN)
+    # The anchor keeps a high rate from taking the weights far.
+    rate_gain = MAX_RATE_GAIN if graft else rate_gain
     is_brief = size.epochs * size.corpus.pairs < BRIEF_RUN_PAIRS
     # A brief run needs real pairs first. Joined ones teach a model to go on, and it barely learns to stop.
     augmented = 1 - size.length if is_new_translator(config, size) and not is_brief else 0.0
@@ -97,7 +102,7 @@ def resolve_defaults(config: Config, size: RunSize, hardware: Hardware) -> RunSe
         "num_train_epochs": _epochs(config, size.corpus.pairs, hardware),
         "learning_rate": round(PRETRAINED_RATE * rate_gain, 5),
         "bridge_learning_rate": BRIDGE_RATE if only_rate is None else only_rate,
-        "restricted_softmax": pretrained_graft and size.length < 0.9,
+        "restricted_softmax": (pretrained_graft or bool(graft)) and size.length < 0.9,
         "joined_share": round(0.3 * augmented, 2),
         "renumbered_per_pair": round(0.05 * augmented, 3),
         "copies_per_pair": 0.3 if data.monolingual else 0.0,
@@ -118,7 +123,7 @@ def resolve_defaults(config: Config, size: RunSize, hardware: Hardware) -> RunSe
     }
     sizes = batch_sizes(train, round(step), hardware)
     return RunSettings(
-        model=ModelSettings(**_filled(model, _model_defaults(model, size))),
+        model=ModelSettings(**_filled(model, _model_defaults(model, size, graft))),
         data=data,
         train=TrainSettings(**trainer_keys | _filled(train, defaults) | train.trainer_keys | sizes),
         generate=config.generate,
@@ -146,7 +151,7 @@ def _filled(section: Section, defaults: dict[str, Any]) -> dict[str, Any]:
     return {key: defaults.get(key, value) if value == "auto" else value for key, value in section}
 
 
-def _model_defaults(model: ModelConfig, size: RunSize) -> dict[str, Any]:
+def _model_defaults(model: ModelConfig, size: RunSize, graft: PreTrainedConfig | None) -> dict[str, Any]:
     defaults: dict[str, Any] = {
         # A model cannot overfit pairs that it sees once or twice.
         "dropout": None if model.checkpoint else 0.1 if size.epochs > 2 else 0.0,
@@ -156,6 +161,12 @@ def _model_defaults(model: ModelConfig, size: RunSize) -> dict[str, Any]:
         "frozen_encoder_layers": 0,
         "frozen_decoder_layers": 0,
     }
+    if graft:
+        encoder = model.encoder_layers if isinstance(model.encoder_layers, int) else graft.encoder.num_hidden_layers
+        defaults["frozen_encoder_layers"] = _frozen(encoder, "encoder", size)
+        defaults["frozen_decoder_layers"] = _frozen(
+            model.decoder_layers or graft.decoder.num_hidden_layers, "decoder", size
+        )
     if model.checkpoint:
         return defaults
     assert model.encoder and model.decoder
@@ -166,11 +177,21 @@ def _model_defaults(model: ModelConfig, size: RunSize) -> dict[str, Any]:
         if model.encoder_layers == "auto"
         else model.encoder_layers or depth
     )
-    defaults |= {"encoder_layers": kept, "frozen_encoder_layers": round(kept * 5 // 9 * (1 - size.length))}
+    defaults |= {"encoder_layers": kept, "frozen_encoder_layers": _frozen(kept, "encoder", size)}
     if model.decoder != RANDOM:
         depth = model.decoder_layers or config_of(model.decoder, "decoder").num_hidden_layers
-        defaults["frozen_decoder_layers"] = round(depth // 3 * (1 - size.length))
+        defaults["frozen_decoder_layers"] = _frozen(depth, "decoder", size)
     return defaults
+
+
+def _frozen(layers: int, stack: str, size: RunSize) -> int:
+    return round((layers * 5 // 9 if stack == "encoder" else layers // 3) * (1 - size.length))
+
+
+def _graft_to_adapt(config: Config) -> PreTrainedConfig | None:
+    """A graft adapts fastest with the shortcuts that it was trained with."""
+    found = config_of(config.model.checkpoint or "", "checkpoint") if is_adapting(config) else None
+    return found if found and found.model_type == GRAFT else None
 
 
 def _epochs(config: Config, pairs: int, hardware: Hardware) -> float:

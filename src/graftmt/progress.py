@@ -29,7 +29,7 @@ class Activity:
     started: float = field(default_factory=time.monotonic)
 
     def __str__(self) -> str:
-        count = f"{self.done:,} of {self.total:,}, " if self.total else ""
+        count = f"{self.done:,} of {max(self.total, self.done):,}, " if self.total else ""
         return f"{self.name}: {count}{self.note or timedelta(seconds=round(time.monotonic() - self.started))}"
 
 

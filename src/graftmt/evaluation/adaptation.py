@@ -7,6 +7,7 @@ from typing import Any
 
 from graftmt.config import Config
 from graftmt.config.model import RANDOM
+from graftmt.config.resolved import RunSettings
 from graftmt.corpus.splits import TextPairs, sample_of
 from graftmt.decoding.translator import Translator
 from graftmt.errors import UserError
@@ -20,8 +21,6 @@ from graftmt.tokenization.pair import read_record
 
 logger = logging.getLogger(__name__)
 
-MOST_EARLIER_PAIRS = 500
-
 
 def is_adapting(config: Config) -> bool:
     """Whether the run starts from a model that already does its task."""
@@ -34,12 +33,12 @@ def is_adapting(config: Config) -> bool:
     return all(language_code(old) == language_code(new) for old, new in languages if old and new)
 
 
-def earlier_sets(config: Config) -> dict[str, TextPairs]:
+def earlier_sets(config: RunSettings) -> dict[str, TextPairs]:
     """The validation set of the first run that the starting model comes from, while that run can be found."""
     for run in stages_of(run_folder_of(config.model.checkpoint or ""))[::-1]:
         with suppress(UserError, OSError):
             name, pairs = held_out_by(run)
-            return {f"{run.name}'s {name}": sample_of(pairs, MOST_EARLIER_PAIRS)}
+            return {f"{run.name}'s {name}": sample_of(pairs, config.train.eval_samples)}
     return {}
 
 

@@ -62,8 +62,9 @@ def lost_from(output: str, items: list[Item], pairs: list[Pair], lang: str | Non
 
 def _find_text(reading: Reading, item: Item, stand_in: str | None) -> None:
     if stand_in:
-        digits = stand_in.isdigit()
-        pattern = rf"(?<!\d[.,]?){stand_in}(?![.,]?\d)" if digits else rf"(?<![A-Za-z\d]){stand_in}(?![A-Za-z\d])"
+        # A model may stutter on a letter, and write XX.
+        word = rf"(?<![A-Za-z\d])(?:{stand_in})+(?![A-Za-z\d])"
+        pattern = rf"(?<!\d[.,]?){stand_in}(?![.,]?\d)" if stand_in.isdigit() else word
     elif item.kind == "span":
         pattern = regex.escape(item.text)
     else:

@@ -32,6 +32,7 @@ def draft(sentence: Sentence, items: list[Item], pairs: list[Pair], hidden: Coll
     """The `hidden` items get stand-ins, and the rest are written as they should come out. Each `turn` takes others."""
     text = sentence.text
     used = set(regex.findall(r"[A-Za-z]+|\d+", " ".join([text, *(item.text for item in items if item not in hidden)])))
+    used |= {word[0] for word in used if word == word[0] * len(word)}
     stand_ins = {}
     for item in (item for item in items if item in hidden):
         stand_ins[item] = next(choice for choice in _choices(item, turn * len(hidden)) if choice not in used)

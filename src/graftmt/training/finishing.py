@@ -9,7 +9,7 @@ from typing import Any
 from accelerate.utils.memory import clear_device_cache
 from transformers import TrainerState
 
-from graftmt.config import Config
+from graftmt.config.resolved import RunSettings
 from graftmt.corpus.splits import TextPairs, sample_of
 from graftmt.decoding.translator import Translator
 from graftmt.errors import UserError
@@ -121,7 +121,7 @@ def saved_results(folder: RunFolder) -> Results:
 
 
 def _score(
-    scorer: Scorer, sets: Mapping[str, TextPairs], config: Config, device: str
+    scorer: Scorer, sets: Mapping[str, TextPairs], config: RunSettings, device: str
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The best model's scores, from the code behind `graftmt evaluate`, and its translations as files' texts."""
     logger.info("Scoring the best model on %s.", " and ".join(sets))

@@ -12,8 +12,6 @@ from graftmt.training.hardware.devices import Hardware
 # Translating and scoring a token of a pair takes as long as training on this many: with the live model, and at the end
 # on CTranslate2. A GPU is idle for most of a search.
 _SCORING_COSTS = {"cpu": (13, 5), "accelerator": (40, 40)}
-# Without bf16, a CPU trains more slowly, and translates as fast.
-_FLOAT32_SHARE = 0.4
 # Training on a restricted softmax is spared the cost of a larger vocabulary, which translating still pays.
 _USUAL_VOCABULARY = 80_000
 # The share of a large matrix product's speed that a training step reaches.
@@ -24,9 +22,7 @@ _PROBE_SECONDS = 0.1
 
 def scoring_costs(hardware: Hardware, vocabulary: int, *, restricted_softmax: bool) -> tuple[float, float]:
     """Of a token in an evaluation, and of one in the final scores."""
-    dearer: float = max(1, vocabulary / _USUAL_VOCABULARY) if restricted_softmax else 1
-    if hardware.device.type == "cpu" and hardware.dtype == torch.float32:
-        dearer *= _FLOAT32_SHARE
+    dearer = max(1, vocabulary / _USUAL_VOCABULARY) if restricted_softmax else 1
     live, final = _SCORING_COSTS[_kind(hardware)]
     # The processes share an evaluation as they share training, but one of them gives the final scores.
     return dearer * live, dearer * final * hardware.processes

@@ -6,7 +6,7 @@ from pathlib import Path
 from graftmt.config import DataConfig, GenerateConfig, ModelConfig, TrainConfig, WandbConfig
 from graftmt.config.cleaning import CleanConfig
 from graftmt.config.data import Corpus
-from graftmt.config.model import RandomDecoderConfig
+from graftmt.config.model import LoraConfig, RandomDecoderConfig
 from graftmt.config.section import Section
 from graftmt.config.tokenizer import TokenizerConfig
 
@@ -20,6 +20,7 @@ A setting goes in a config under its section, or on the command line as `--secti
 SECTIONS = {
     "`model`": (ModelConfig, "[Models](models.md) lists the architectures and the recipes."),
     "`model.random_decoder`": (RandomDecoderConfig, "The size of `model.decoder: random`."),
+    "`model.lora`": (LoraConfig, "[LoRA](models.md#lora). `model.lora: 16` is short for `{rank: 16}`."),
     "`data`": (DataConfig, "[Data](data.md) covers the formats, and [Cleaning](cleaning.md) the validation split."),
     "A corpus": (Corpus, "A corpus in `data.train`, `data.validation` or `data.test` may be a mapping of these."),
     "`data.clean`": (CleanConfig, "[Cleaning](cleaning.md#rules) defines each rule."),
@@ -42,7 +43,7 @@ def page() -> str:
     for title, (section, note) in SECTIONS.items():
         lines += [f"## {title}\n\n{note}\n", "| Key | Default | Meaning |", "|---|---|---|"]
         for key, field in section.model_fields.items():
-            default = field.get_default(call_default_factory=True)
+            default = None if field.is_required() else field.get_default(call_default_factory=True)
             shown = "" if default in (None, []) or isinstance(default, Section) else f"`{_typed(default)}`"
             lines.append(f"| `{key}` | {shown} | {' '.join(field.description.split())} |")
         lines.append("")

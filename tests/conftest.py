@@ -3,11 +3,14 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", TOKENIZERS_PARALLELISM="false")
+# Stock transformers copies a checkpoint's modelling file here to run it.
+os.environ["HF_MODULES_CACHE"] = (_modules := tempfile.TemporaryDirectory()).name
 # Tiny models gain nothing from threads, and test workers would fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

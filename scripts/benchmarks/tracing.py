@@ -70,7 +70,7 @@ def with_fused_attention() -> Any:
     return patch("graftmt.training.trainer.sdpa_kernel", lambda _: nullcontext())
 
 
-def trace_step(trainer: Any, passes: list[dict[str, torch.Tensor]]) -> Trace:
+def trace_step(trainer: Any, passes: list[dict[str, torch.Tensor]], mode: FakeTensorMode | None = None) -> Trace:
     """One optimiser step as a GPU takes it, with fused attention and Adam's state in place. It spoils the model."""
     model, counter = trainer.model.train(), _Counter()
     trained = [weight for weight in model.parameters() if weight.requires_grad]
@@ -84,7 +84,7 @@ def trace_step(trainer: Any, passes: list[dict[str, torch.Tensor]]) -> Trace:
     for table in (part for part in model.modules() if isinstance(part, torch.nn.Embedding)):
         table.sparse = False
 
-    with frozen.swapped_in(), FakeTensorMode(allow_non_fake_inputs=True) as fake:
+    with frozen.swapped_in(), mode or FakeTensorMode(allow_non_fake_inputs=True) as fake:
         moments = [[torch.empty_like(weight) for weight in trained] for _ in range(2)]
         counts = [torch.ones(()) for _ in trained]
         with counter:

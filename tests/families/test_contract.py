@@ -23,7 +23,7 @@ MAKERS = {"encoder": tiny_encoder, "decoder": tiny_decoder, "checkpoint": tiny_s
 USES = [(role, kind) for kind, family in FAMILIES.items() for role in family.roles if kind != GRAFT]
 # These share an architecture with another, and mark languages in their own way.
 USES += [("checkpoint", "mbart50"), ("checkpoint", "nllb")]
-NOT_EXPORTED = ("electra", "deberta", "deberta-v2")
+NOT_EXPORTED = ("electra", "deberta", "deberta-v2", "modernbert")
 
 
 @pytest.fixture(scope="module", params=USES, ids=" ".join)

@@ -125,8 +125,8 @@ def test_settings_that_would_do_nothing_are_refused(settings, message):
     ("role", "model_type", "message"),
     [
         ("encoder", "gpt2", r"BERT, DistilBERT, RoBERTa, XLM-R, ELECTRA, DeBERTa.*can be model\.decoder"),
-        ("decoder", "distilbert", r"BERT, RoBERTa, XLM-R, GPT-2, `random`"),
-        ("decoder", "llama", r"is a llama model\. Supported"),
+        ("decoder", "distilbert", r"BERT, RoBERTa, XLM-R, GPT-2, Llama, Qwen2, Qwen3, `random`"),
+        ("decoder", "mamba", r"is a mamba model\. Supported"),
         ("encoder", "t5", r"can be model\.checkpoint"),
         ("checkpoint", "bert", r"T5, mT5, Marian, BART, mBART, M2M100 and NLLB, an earlier run"),
     ],

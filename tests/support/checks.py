@@ -17,7 +17,7 @@ SOURCES = [source for source, _ in toy_pairs(12, lengths=(1, 9))]
 def assert_stock_gives_the_same_logits(model, tokenizers, folder):
     """Stock transformers generates from the saved folder, and must see what training saw."""
     save_checkpoint(model, tokenizers, folder)
-    stock, report = AutoModelForSeq2SeqLM.from_pretrained(folder, output_loading_info=True)
+    stock, report = AutoModelForSeq2SeqLM.from_pretrained(folder, output_loading_info=True, trust_remote_code=True)
     assert not report["missing_keys"] and not report["unexpected_keys"]
     for config in (stock.config, stock.generation_config):
         saved = (config.decoder_start_token_id, config.eos_token_id, config.pad_token_id)

@@ -13,6 +13,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre
 from tests.support.toy import EXTRA_WORDS, WORDS, toy_pairs
 
 ENCODERS = ("bert", "distilbert", "roberta", "xlm-roberta", "electra", "deberta", "deberta-v2")
+LLAMAS = ("llama", "qwen2", "qwen3")
 DECODERS = ("gpt2", "bert", "roberta", "xlm-roberta")
 SEQ2SEQ_MODELS = ("t5", "marian", "bart", "mbart", "mbart50", "m2m_100", "nllb")
 _ALL_SEQ2SEQ = (*SEQ2SEQ_MODELS, "mt5", "pegasus", "nllb-moe")
@@ -36,7 +37,9 @@ def tiny_decoder(folder, family="gpt2", width=48, **settings):
     """As published: a language model with no cross-attention."""
     from transformers import AutoModelForCausalLM, AutoModelForMaskedLM
 
-    return _save(folder, AutoModelForCausalLM if family == "gpt2" else AutoModelForMaskedLM, family, width, settings)
+    return _save(
+        folder, AutoModelForCausalLM if family in ("gpt2", *LLAMAS) else AutoModelForMaskedLM, family, width, settings
+    )
 
 
 def tiny_seq2seq(folder, family, width=32, **settings):
@@ -125,6 +128,12 @@ def _sizes(family, width):
     if family == "distilbert":
         return sizes | {"dim": width, "n_layers": 2, "n_heads": 4, "hidden_dim": 2 * width}
     sizes |= {"hidden_size": width, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 2 * width}
+    if family in LLAMAS:
+        # Grouped queries; tied tables in one family, and heads wider than their share in another.
+        sizes |= {"num_key_value_heads": 2, "tie_word_embeddings": family == "llama"}
+        sizes |= {"head_dim": width // 2} if family == "qwen3" else {}
+    if family == "modernbert":
+        sizes |= {"num_hidden_layers": 3, "local_attention": 4, "cls_token_id": 2, "sep_token_id": 3}
     if family == "electra":
         sizes["embedding_size"] = width // 2
     if family.startswith("deberta"):
@@ -232,6 +241,8 @@ _BACKENDS = {
     "t5": lambda: _unigram(_T5_ROLES, "$A </s>"),
     "mt5": lambda: _unigram(_T5_ROLES, "$A </s>"),
     "pegasus": lambda: _unigram(_T5_ROLES, "$A </s>"),
+    **dict.fromkeys(LLAMAS, lambda: _byte_level({"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>"}, "$A")),
+    "modernbert": lambda: _byte_level(_BERT_ROLES, "[CLS] $A [SEP]"),
     "nllb": _nllb,
     "nllb-moe": _nllb,
 }

@@ -12,16 +12,18 @@ from graftmt import Translator
 from graftmt.cli.main import COMMANDS, main
 from graftmt.decoding import loading
 from tests.support.jobs import logged, read, toy_arguments, train_here
+from tests.support.tiny import tiny_decoder
 from tests.support.toy import toy_pairs, write_csv
 
 ROOT = Path(__file__).parents[2]
 STOCK_TRANSLATE = """
 import json, sys
-sys.modules["graftmt"] = None
+sys.modules["graftmt"] = sys.modules["peft"] = None
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 folder, sentences = sys.argv[1], json.load(sys.stdin)
 source = AutoTokenizer.from_pretrained(folder, subfolder="source_tokenizer")
-output = AutoModelForSeq2SeqLM.from_pretrained(folder).generate(**source(sentences, padding=True, return_tensors="pt"))
+model = AutoModelForSeq2SeqLM.from_pretrained(folder, trust_remote_code=True)
+output = model.generate(**source(sentences, padding=True, return_tensors="pt"))
 print(json.dumps(AutoTokenizer.from_pretrained(folder).batch_decode(output, skip_special_tokens=True)))
 """
 
@@ -87,6 +89,13 @@ def test_stock_transformers_gives_the_same_translations_without_this_package(tra
     sources = [source for source, _ in toy_pairs(40, seed=9, lengths=(4, 5))]
     stock = run(sys.executable, "-c", STOCK_TRANSLATE, folder / "final", input=json.dumps(sources))
     assert json.loads(stock.stdout) == (folder / "translations/test.txt").read_text().splitlines()
+
+
+def test_stock_transformers_runs_a_llama_graft_without_this_package_or_peft(toy_command, run_folder, tmp_path):
+    assert train_here(toy_command(model__decoder=tiny_decoder(tmp_path / "llama", "llama"), model__lora=4)) == 0
+    sources = [source for source, _ in toy_pairs(10, seed=9)]
+    stock = run(sys.executable, "-c", STOCK_TRANSLATE, run_folder / "final", input=json.dumps(sources))
+    assert json.loads(stock.stdout) == Translator.load(run_folder, raw=True, device="cpu").translate(sources)
 
 
 def test_the_final_scores_load_convert_and_translate_nothing_twice(toy_command, run_folder, monkeypatch, capsys):

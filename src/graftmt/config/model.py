@@ -1,8 +1,8 @@
 """The `model` section."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from graftmt.config.section import Auto, Section
 
@@ -24,6 +24,22 @@ class RandomDecoderConfig(Section):
         if self.width % self.heads:
             raise ValueError(f"a width of {self.width} cannot be split among {self.heads} heads. Change either.")
         return self
+
+
+class LoraConfig(Section):
+    rank: PositiveInt
+    """The rank of each adapter."""
+    alpha: PositiveFloat | None = None
+    """An adapter's output is scaled by this over the rank. By default, it equals the rank."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Dropout on each adapter's input."""
+    target_modules: list[str] | None = None
+    """The layers to adapt, by the last part of their names, such as `q_proj`. By default, every linear layer."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_rank(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | cls) else {"rank": value}
 
 
 class ModelConfig(Section):
@@ -57,6 +73,8 @@ class ModelConfig(Section):
     """Run the Python code that a tokenizer ships, once, to convert it. A model's own code is never run."""
     bridge: Literal["fitted", "random"] = "fitted"
     """How the new cross-attention starts."""
+    lora: LoraConfig | None = None
+    """Train low-rank adapters in place of the pretrained layers. A rank, or a mapping that sets more."""
     dropout: Auto | Annotated[float, Field(ge=0, lt=1)] | None = "auto"
     """Dropout on the residual stream of the encoder and the decoder; None keeps each checkpoint's own."""
     freeze_embeddings: Auto | bool = "auto"

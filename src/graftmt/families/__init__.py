@@ -6,6 +6,7 @@ from typing import Any
 
 from graftmt.errors import UserError
 from graftmt.families.base import Family
+from graftmt.families.parts import Attention
 
 GRAFT = "encoder-decoder"
 # By the `model_type` of a config.
@@ -17,7 +18,11 @@ _REGISTRY = {
     "electra": "electra:Electra",
     "deberta": "deberta:Deberta",
     "deberta-v2": "deberta:DebertaV2",
+    "modernbert": "modernbert:ModernBert",
     "gpt2": "gpt2:Gpt2",
+    "llama": "llama:Llama",
+    "qwen2": "llama:Qwen2",
+    "qwen3": "llama:Qwen3",
     "t5": "t5:T5",
     "mt5": "t5:MT5",
     "marian": "marian:Marian",
@@ -45,6 +50,17 @@ def stacks_of(model: Any) -> dict[str, Any]:
 def layers_of(stack: Any) -> Any:
     """An encoder's or a decoder's layers, lowest first."""
     return stack.base_model.get_submodule(family_of(stack).layers)
+
+
+def cross_attentions(decoder: Any) -> dict[int, Attention]:
+    """Those that grafting added, by their layer's number."""
+    family, layers = family_of(decoder), enumerate(layers_of(decoder))
+    return {index: family.cross_attention(layer) for index, layer in layers if family.grafted_modules(layer)}
+
+
+def grafted_weights(stack: Any) -> set[Any]:
+    modules = (module for layer in layers_of(stack) for module in family_of(stack).grafted_modules(layer))
+    return {weight for module in modules for weight in module.parameters()}
 
 
 def within_positions(tokens: int, stack: str, model_config: Mapping[str, Any]) -> int:

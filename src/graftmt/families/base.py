@@ -39,6 +39,20 @@ class Family:
     def keep_layers(self, stack: Any, count: int) -> None:
         del stack.base_model.get_submodule(self.layers)[count:]
         stack.config.num_hidden_layers = count
+        if getattr(stack.config, "layer_types", None):
+            stack.config.layer_types = stack.config.layer_types[:count]
+
+    def as_decoder(self, config: Any, layers: int) -> Any:
+        """Changes `config` to add cross-attention to a decoder that will keep `layers`. Returns the class to load."""
+        from transformers import AutoModelForCausalLM
+
+        return AutoModelForCausalLM
+
+    def graft_class(self) -> Any:
+        """Of a graft with this decoder."""
+        from transformers import EncoderDecoderModel
+
+        return EncoderDecoderModel
 
     def token_tables(self, model: Any) -> list[Any]:
         """Every tensor that has a row or a column for each token."""
@@ -92,13 +106,17 @@ class Family:
     def feed_forward(self, layer: Any) -> FeedForward:
         raise NotImplementedError
 
-    # A pretrained seq2seq model goes through CTranslate2's own converter, between these two.
+    def spec_options(self, stack: Any) -> dict[str, Any]:
+        """Further arguments of CTranslate2's spec for this stack."""
+        return {}
+
+    # A pretrained seq2seq model goes through CTranslate2's own converter instead.
     def converter_settings(self) -> dict[str, Any]:
         """What the converter reads from the config, where transformers no longer puts it."""
         return {}
 
     def amend_spec(self, spec: Any, model: Any) -> None:
-        pass
+        """Whatever else the spec of a model with this decoder needs."""
 
 
 class Seq2Seq(Family):

@@ -13,8 +13,9 @@ class Affine(NamedTuple):
 
     @classmethod
     def of(cls, linear: Any) -> "Affine":
-        """Views of a layer's parameters: writing into them changes the model."""
-        return cls(linear.weight.detach(), linear.bias.detach())
+        """Views of a layer's parameters: writing into them changes the model. A missing bias is zero."""
+        weight = linear.weight.detach()
+        return cls(weight, weight.new_zeros(len(weight)) if linear.bias is None else linear.bias.detach())
 
     def after(self, first: "Affine | None") -> "Affine":
         return Affine(self.weight @ first.weight, self.weight @ first.bias + self.bias) if first else self
@@ -34,6 +35,8 @@ class FeedForward(NamedTuple):
     inner: Affine
     outer: Affine
     norm: "nn.LayerNorm"
+    factor: Affine | None = None
+    """In a gated layer, what the activation is multiplied by."""
 
 
 class Head(NamedTuple):
@@ -46,8 +49,8 @@ class Head(NamedTuple):
 class Ends(NamedTuple):
     """What an encoder or a decoder has besides its layers."""
 
-    positions: "Tensor"
-    """(positions, width): what is added to the token embeddings."""
+    positions: "Tensor | None"
+    """(positions, width): what is added to the token embeddings, unless positions are rotary."""
     norm: "nn.LayerNorm"
     """After the last layer if the family is `pre_norm`, and otherwise after the embeddings."""
     activation: str

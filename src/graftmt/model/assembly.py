@@ -8,9 +8,7 @@ import torch
 from transformers import (
     AutoConfig,
     AutoModel,
-    AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
-    EncoderDecoderModel,
     GPT2Config,
     GPT2LMHeadModel,
     PreTrainedConfig,
@@ -20,10 +18,10 @@ from transformers import (
 from graftmt.config import Config, ModelConfig
 from graftmt.config.model import RANDOM
 from graftmt.errors import UserError
-from graftmt.families import GRAFT, check_family, family_of, layers_of, stacks_of
+from graftmt.families import GRAFT, check_family, family_of, grafted_weights, stacks_of
 from graftmt.languages import STACK_OF
 from graftmt.model.embeddings import change_vocabulary
-from graftmt.model.weights import load_weights, names_of, quietly, set_special_ids
+from graftmt.model.weights import load_weights, names_of, quietly, seq2seq_class, set_special_ids
 from graftmt.store.files import read_json
 from graftmt.store.hub import SOURCE_FOLDER, has_tokenizer, model_folder, tokenizer_folder
 from graftmt.store.runs import find_checkpoint
@@ -62,7 +60,7 @@ def check_model(model: ModelConfig) -> None:
             {stack: found[stack] for stack in STACK_OF.values()} if is_graft else {role: found}
         ).items():
             check_family(config.get("model_type"), part, name)
-        if model.trust_remote_code and "auto_map" in found:
+        if model.trust_remote_code and "auto_map" in found and not is_graft:
             raise UserError(
                 f"{key}: {name} ships code for its architecture, but checkpoints must load without any. Without "
                 f"model.trust_remote_code it is loaded as a standard {found['model_type']} model, if its weights fit."
@@ -77,9 +75,12 @@ def config_of(name: str, role: str) -> PreTrainedConfig:
         return AutoConfig.from_pretrained(folder, trust_remote_code=False)
 
 
-def build_model(config: Config, tokenizers: Tokenizers) -> Assembled:
-    check_model(config.model)
-    assembled = (_from_checkpoint if config.model.checkpoint else _of_new_graft)(config.model, tokenizers)
+def build_model(config: Config, tokenizers: Tokenizers, compact: bool = False) -> Assembled:
+    """With `compact`, a new graft's decoder keeps its layers' matrices in bf16, if they were published so."""
+    check_model(settings := config.model)
+    assembled = (
+        _from_checkpoint(settings, tokenizers) if settings.checkpoint else _of_new_graft(settings, tokenizers, compact)
+    )
     model = assembled.model
     for side, role in STACK_OF.items():
         stack = stacks_of(model)[role]
@@ -97,21 +98,23 @@ def build_model(config: Config, tokenizers: Tokenizers) -> Assembled:
     return assembled
 
 
-def _of_new_graft(settings: ModelConfig, tokenizers: Tokenizers) -> Assembled:
+def _of_new_graft(settings: ModelConfig, tokenizers: Tokenizers, compact: bool) -> Assembled:
     encoder, _, source_rows = _load_stack("source", settings, tokenizers.source_side)
     if settings.decoder == RANDOM:
         decoder = _random_decoder(settings, tokenizers)
         missing, target_rows = set(decoder.state_dict()), list(range(tokenizers.target_side.size))
     else:
-        decoder, missing, target_rows = _load_stack("target", settings, tokenizers.target_side)
+        decoder, missing, target_rows = _load_stack("target", settings, tokenizers.target_side, compact)
         _pass_through_missing_head(decoder, missing)
     new = {f"decoder.{name}" for name in missing} | {"enc_to_dec_proj.weight", "enc_to_dec_proj.bias"}
     with quietly():
-        model = EncoderDecoderModel(encoder=encoder, decoder=decoder)
+        model = family_of(decoder).graft_class()(encoder=encoder, decoder=decoder)
     return Assembled(model, True, new, source_rows, target_rows)
 
 
-def _load_stack(side: str, settings: ModelConfig, tokenizer: Side) -> tuple[PreTrainedModel, set[str], list[int]]:
+def _load_stack(
+    side: str, settings: ModelConfig, tokenizer: Side, compact: bool = False
+) -> tuple[PreTrainedModel, set[str], list[int]]:
     stack, is_decoder = STACK_OF[side], side == "target"
     name = getattr(settings, stack)
     folder = model_folder(name, f"model.{stack}")
@@ -123,8 +126,10 @@ def _load_stack(side: str, settings: ModelConfig, tokenizer: Side) -> tuple[PreT
     pad_id = tokenizer.role_id("pad_token") or 0
     if not family_of(config.to_dict()).positions_follow_pad and pad_id < config.vocab_size:
         config.pad_token_id = pad_id
+    kept = min(settings.decoder_layers or config.num_hidden_layers, config.num_hidden_layers)
+    kind = family_of(config.to_dict()).as_decoder(config, kept) if is_decoder else AutoModel
     model, missing = load_weights(
-        AutoModelForCausalLM if is_decoder else AutoModel, folder, name, _added, config=config
+        kind, folder, name, _added, compact=compact and config.dtype == torch.bfloat16, config=config
     )
     # Weights with no tokenizer beside them were trained with the one that is named.
     if not (getattr(settings, f"{side}_tokenizer") and has_tokenizer(folder)):
@@ -136,9 +141,7 @@ def _load_stack(side: str, settings: ModelConfig, tokenizer: Side) -> tuple[PreT
 
 def _added(stack: PreTrainedModel) -> set[torch.nn.Parameter]:
     """The weights that making it a decoder adds: cross-attention, and a head if it came without one."""
-    grafted = [module for layer in layers_of(stack) for module in family_of(stack).grafted_modules(layer)]
-    head = set(stack.parameters()) - set(stack.base_model.parameters())
-    return {*torch.nn.ModuleList(grafted).parameters(), *head}
+    return grafted_weights(stack) | (set(stack.parameters()) - set(stack.base_model.parameters()))
 
 
 def _random_decoder(settings: ModelConfig, tokenizers: Tokenizers) -> PreTrainedModel:
@@ -177,9 +180,14 @@ def _from_checkpoint(settings: ModelConfig, tokenizers: Tokenizers) -> Assembled
     if random:
         with quietly():
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            model = AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
+            is_graft = config.model_type == GRAFT
+            model = (
+                seq2seq_class(folder)(config)
+                if is_graft
+                else AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
+            )
     else:
-        model, _ = load_weights(AutoModelForSeq2SeqLM, folder, name)
+        model, _ = load_weights(seq2seq_class(folder), folder, name)
     replace_tokenizers = _replace_in_graft if model.config.model_type == GRAFT else _replace_in_seq2seq
     assembled = replace_tokenizers(model, folder, settings, tokenizers)
     if random:
@@ -198,7 +206,7 @@ def _replace_in_graft(model: PreTrainedModel, folder: Path, settings: ModelConfi
     )
     decoder, target_rows = change_vocabulary(model.decoder, Side.load(folder, ""), tokenizers.target_side)
     with quietly():
-        changed = EncoderDecoderModel(encoder=encoder, decoder=decoder)
+        changed = type(model)(encoder=encoder, decoder=decoder)
     if hasattr(model, "enc_to_dec_proj"):
         changed.enc_to_dec_proj = model.enc_to_dec_proj
     return Assembled(changed, False, set(), source_rows, target_rows)

@@ -16,15 +16,13 @@ if TYPE_CHECKING:
 
 def load_model(folder: str | Path, tokenizers: Tokenizers | None = None) -> "PreTrainedModel":
     """A model in float32 and eval mode. `tokenizers` supply the special ids that plain transformers may not save."""
-    from transformers import AutoModelForSeq2SeqLM
-
-    from graftmt.model.weights import load_weights, set_special_ids
+    from graftmt.model.weights import load_weights, seq2seq_class, set_special_ids
 
     folder = Path(folder)
     read_record(folder)
     if {"encoder", "decoder"} & set(family_of(read_json(folder / "config.json")).roles):
         raise UserError(f"{folder} is not a sequence-to-sequence model. Give a run, or a pretrained one such as T5.")
-    model, _ = load_weights(AutoModelForSeq2SeqLM, folder, str(folder))
+    model, _ = load_weights(seq2seq_class(folder), folder, str(folder))
     if tokenizers:
         set_special_ids(model, tokenizers)
     return model

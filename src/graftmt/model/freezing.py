@@ -10,7 +10,7 @@ from transformers import EncoderDecoderModel, PreTrainedModel
 
 from graftmt.config.resolved import ModelSettings
 from graftmt.errors import UserError
-from graftmt.families import family_of, layers_of, stacks_of
+from graftmt.families import cross_attentions, family_of, grafted_weights, layers_of, stacks_of
 from graftmt.families.parts import Attention
 from graftmt.model.assembly import Assembled
 
@@ -47,8 +47,9 @@ def freeze(assembled: Assembled, settings: ModelSettings) -> set[str]:
                 parameter.requires_grad_(False)
     if assembled.needs_bridge:
         layers = layers_of(decoder)
-        for layer in layers[: min(settings.frozen_decoder_layers, len(layers) // 3)]:
-            _silence(layer, family_of(decoder).cross_attention(layer))
+        for index, attention in cross_attentions(decoder).items():
+            if index < min(settings.frozen_decoder_layers, len(layers) // 3):
+                _silence(layers[index], attention)
     if settings.freeze_embeddings:
         for table, new_rows in tables.items():
             if new_rows:
@@ -70,8 +71,7 @@ def _lowest(stack: PreTrainedModel, count: int, role: str) -> list[nn.Parameter]
         return []
     in_layers = set(layers.parameters())
     below = takewhile(lambda parameter: parameter not in in_layers, stack.base_model.parameters())
-    grafted = nn.ModuleList(module for layer in layers for module in family_of(stack).grafted_modules(layer))
-    return [*below, *(set(layers[:count].parameters()) - set(grafted.parameters()))]
+    return [*below, *(set(layers[:count].parameters()) - grafted_weights(stack))]
 
 
 def _silence(layer: nn.Module, attention: Attention) -> None:

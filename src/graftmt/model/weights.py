@@ -8,12 +8,21 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import PreTrainedModel
+from transformers import (
+    CONFIG_MAPPING,
+    MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForSeq2SeqLM,
+    GenerationConfig,
+    PreTrainedModel,
+)
 from transformers.utils import logging as transformers_logging
 
 from graftmt.errors import UserError
-from graftmt.families import GRAFT, stacks_of
-from graftmt.store.hub import has_weights
+from graftmt.families import GRAFT, family_of, grafted_weights, layers_of, stacks_of
+from graftmt.model.partial import merge_updates, read_parts, take_updates
+from graftmt.store.files import read_json
+from graftmt.store.hub import has_weights, is_partial
 from graftmt.tokenization.pair import Tokenizers
 
 _NO_HUB_CODE = {"trust_remote_code": False, "use_kernels": False}
@@ -35,18 +44,31 @@ def quietly() -> Iterator[None]:
 
 
 def load_weights(
-    auto_class: Any, folder: Path, name: str, may_lack: Callable[[Any], Iterable[Any]] = lambda _: (), **settings: Any
+    auto_class: Any,
+    folder: Path,
+    name: str,
+    may_lack: Callable[[Any], Iterable[Any]] = lambda _: (),
+    compact: bool = False,
+    **settings: Any,
 ) -> tuple[PreTrainedModel, set[str]]:
     """A model, and the weights that its files lacked. `may_lack` gives those of a model that they need not hold."""
     if not has_weights(folder):
         raise UserError(f"{name} holds no weights: it needs model.safetensors or pytorch_model.bin.")
     try:
         with quietly():
+            source, settings = (None, _with_both_parts(folder)) if is_partial(folder) else (folder, settings)
+            updates = take_updates(settings.get("state_dict", {}))
+            dtype = torch.bfloat16 if compact else torch.float32
             model, report = auto_class.from_pretrained(
-                folder, dtype=torch.float32, output_loading_info=True, **_NO_HUB_CODE, **settings
+                source, dtype=dtype, output_loading_info=True, **_NO_HUB_CODE, **settings
             )
     except (OSError, RuntimeError, ValueError, SafetensorError, UnpicklingError) as error:
         raise UserError(f"Cannot load the model in {name}: {str(error).splitlines()[0]}") from None
+    merge_updates(model, updates)
+    if compact:
+        matrices = {weight for weight in layers_of(model).parameters() if weight.ndim == 2} - grafted_weights(model)
+        for weight in set(model.parameters()) - matrices:
+            weight.data = weight.data.float()
     stacks = stacks_of(model).values() if model.config.model_type == GRAFT else [model]
     # Sentence encoders come without a pooler, and nothing reads it.
     poolers = [stack.pooler for stack in stacks if getattr(stack, "pooler", None)]
@@ -60,6 +82,27 @@ def load_weights(
     model.config.name_or_path = name
     vars(model.config).pop("auto_map", None)
     return model, missing
+
+
+def _with_both_parts(checkpoint: Path) -> dict[str, Any]:
+    config = AutoConfig.from_pretrained(checkpoint, trust_remote_code=False)
+    return {
+        "config": config,
+        "generation_config": GenerationConfig.from_pretrained(checkpoint),
+        "state_dict": read_parts(checkpoint),
+    }
+
+
+def seq2seq_class(folder: Path) -> Any:
+    """Always one that is installed, and never the checkpoint's own code."""
+    config = read_json(folder / "config.json")
+    if config.get("model_type") == GRAFT:
+        return family_of(config["decoder"]).graft_class()
+    return (
+        AutoModelForSeq2SeqLM
+        if not is_partial(folder)
+        else MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING[CONFIG_MAPPING[config["model_type"]]]
+    )
 
 
 def names_of(model: PreTrainedModel, weights: Iterable[torch.Tensor]) -> set[str]:

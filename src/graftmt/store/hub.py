@@ -13,6 +13,7 @@ from graftmt.store.files import read_json, user_path
 
 RECORD_FILE = "graftmt.json"
 RUN_RECORD = "run.json"
+TRAINED_WEIGHTS, FROZEN_WEIGHTS = "trained.safetensors", "frozen.safetensors"
 SOURCE_FOLDER = "source_tokenizer"
 # Where the shipped recipes put their runs.
 _RUNS = Path("runs")
@@ -62,7 +63,12 @@ def has_weights(folder: Path) -> bool:
         shards = read_json(folder / f"{single}.index.json").get("weight_map", {single: single}).values()
         if all((folder / shard).is_file() for shard in set(shards)):
             return True
-    return False
+    return is_partial(folder)
+
+
+def is_partial(checkpoint: Path) -> bool:
+    """Whether it is a LoRA run's, whose other weights lie in the folder above."""
+    return (checkpoint / TRAINED_WEIGHTS).is_file()
 
 
 def _folder(name: str, key: str, is_complete: Callable[[Path], bool], choices: list[list[str]]) -> Path:

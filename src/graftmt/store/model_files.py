@@ -7,7 +7,7 @@ from safetensors import SafetensorError, safe_open
 
 from graftmt.errors import UserError
 from graftmt.store.files import read_json
-from graftmt.store.hub import RECORD_FILE, SOURCE_FOLDER, has_weights
+from graftmt.store.hub import FROZEN_WEIGHTS, RECORD_FILE, SOURCE_FOLDER, TRAINED_WEIGHTS, has_weights, is_partial
 from graftmt.store.runs import COMPLETE_MARK, STATE
 
 CONFIG = "config.json"
@@ -21,6 +21,7 @@ _MODEL = (
     "model.safetensors",
     "model-?????-of-?????.safetensors",
     "model.safetensors.index.json",
+    "modeling_graftmt.py",
     "generation_config.json",
     CONFIG,
 )
@@ -51,12 +52,15 @@ def resuming_files(checkpoint: Path) -> list[Path]:
 
 def saved_files(folder: Path) -> list[Path]:
     """All that has a name which a save writes. Deleted in this order, no remnant passes for a complete checkpoint."""
-    return _matching(folder, (COMPLETE_MARK, STATE, *_MODEL[::-1], *_RESUMING, "training_args.bin", *_SCRATCH))
+    return _matching(
+        folder, (COMPLETE_MARK, STATE, *_MODEL[::-1], TRAINED_WEIGHTS, *_RESUMING, "training_args.bin", *_SCRATCH)
+    )
 
 
 def model_damage(folder: Path, *also: str) -> str | None:
     """Why the model cannot be loaded, naming the file. `also` are the names of further files that must be sound."""
     needed = [folder / name for name in (CONFIG, RECORD_FILE, *_TOKENIZERS, *also)]
+    needed += [folder / TRAINED_WEIGHTS, folder.parent / FROZEN_WEIGHTS] if is_partial(folder) else []
     damage = first_damage([*needed, *model_files(folder)])
     return damage or (None if has_weights(folder) else f"the weights in {folder} are missing")
 

@@ -15,11 +15,12 @@ from graftmt.decoding.translator import Translator
 from graftmt.errors import UserError
 from graftmt.evaluation.adaptation import before_and_after, earlier_sets, is_adapting
 from graftmt.evaluation.scorer import Scorer
+from graftmt.model.checkpoints import load_model
 from graftmt.progress import activity
 from graftmt.reports.run import write_run_report
 from graftmt.scoring.metrics import refuse_long_lines
 from graftmt.store.files import json_text, read_json
-from graftmt.store.hub import RUN_RECORD
+from graftmt.store.hub import RUN_RECORD, is_partial
 from graftmt.store.runs import STATE, number_of
 from graftmt.training.arguments import best_metric
 from graftmt.training.callbacks.checkpointing import rotate, save_state
@@ -55,6 +56,8 @@ def finish_run(job: Job, plan: Plan, tracker: Tracker) -> None:
     def staged(checkpoint: Path) -> Scorer | None:
         with activity("Copying the model"):
             copy = folder.stage(checkpoint)
+            if is_partial(checkpoint):
+                load_model(checkpoint).save_pretrained(copy)
         return Scorer(Translator.load(copy, device=device)) if sets else None
 
     # The last step is nearly always the best, and then its sample is a part of the final scores.

@@ -46,7 +46,7 @@ def fit_in_memory(trainer: GraftTrainer, plan: Plan, processes: Processes) -> No
     with activity("Trying the largest batch"):
         if hardware.memory_gb and tokens and plan.is_divisible:
             memory = pass_memory(trainer, hardware)
-            (passes,) = processes.largest(_passes_needed(memory, hardware.memory_gb, tokens, hardware.processes))
+            (passes,) = processes.largest(passes_needed(memory, hardware.memory_gb, tokens, hardware.processes))
             if passes > 1:
                 logger.info("Each step takes %d passes, to fit in %.0f GB.", passes, hardware.memory_gb)
             trainer.args.gradient_accumulation_steps = passes
@@ -54,12 +54,12 @@ def fit_in_memory(trainer: GraftTrainer, plan: Plan, processes: Processes) -> No
         _try_largest_pass(trainer, hardware)
 
 
-def _passes_needed(memory: PassMemory, gigabytes: float, step_tokens: int, processes: int) -> int:
+def passes_needed(memory: PassMemory, gigabytes: float, step_tokens: int, processes: int) -> int:
     card = gigabytes * 2**30
     if memory.fixed > card:
         raise UserError(
             f"Training this model takes {memory.fixed / 2**30:.1f} GB before its first sentence, and the GPU has "
-            f"{gigabytes:.1f}. Train less of it (model.freeze_embeddings, model.frozen_encoder_layers, "
+            f"{gigabytes:.1f}. Train less of it (model.lora, model.freeze_embeddings, model.frozen_encoder_layers, "
             "model.frozen_decoder_layers), set train.optim=adafactor, or shard it with configs/accelerate/fsdp.yaml."
         )
     # A model that all but fills the card gets a quarter of what is left, and the trial decides.
@@ -74,13 +74,13 @@ def pass_memory(trainer: GraftTrainer, hardware: Hardware) -> PassMemory:
     longest = {key: max((example[key] for example in examples), key=len) for key in examples[0]}
     one, two = (_saved_bytes(trainer, [longest] * count) for count in (1, 2))
 
-    weights = sum(4 * _local(weight).numel() for weight in model.parameters())
+    weights = sum(_local(weight).nbytes for weight in model.parameters())
     gradients = sum(4 * _local(weight).numel() for weight in model.parameters() if weight.requires_grad)
     tables = {
         weight for part in model.modules() if isinstance(part, torch.nn.Embedding) for weight in part.parameters()
     }
-    matrices = sum(_local(weight).numel() for weight in set(model.parameters()) - tables - {head.weight})
-    casts = size * matrices if size < 4 else 0
+    matrices = set(model.parameters()) - tables - {head.weight}
+    casts = sum(size * _local(weight).numel() for weight in matrices if weight.dtype != hardware.dtype)
     classes = head.out_features if head.vocabulary is None else len(head.vocabulary)
     # Its rows and, if they train, their gradient; then one chunk's logits and probabilities.
     output_layer = size * classes * (head.in_features * (1 + head.weight.requires_grad) + 2 * CHUNK_TOKENS)

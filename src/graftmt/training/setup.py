@@ -16,6 +16,8 @@ from graftmt.model.bridge.fit import fit_bridge, prepare_bridge
 from graftmt.model.checkpoints import load_model
 from graftmt.model.freezing import freeze, keep_layers
 from graftmt.model.inference import eval_mode
+from graftmt.model.lora import add_adapters
+from graftmt.model.partial import resume_partial
 from graftmt.progress import activity
 from graftmt.training.arguments import training_arguments
 from graftmt.training.callbacks.anchor import Anchor
@@ -35,7 +37,9 @@ def trainer_for(plan: Plan, clock: Clock, resume_from: Path | None = None) -> It
     """The model has its speed tricks until the block ends."""
     settings, corpus, tokenizers, hardware = plan.settings, plan.corpus, plan.tokenizers, plan.hardware
     args = training_arguments(settings.train, hardware)
-    assembled = build_model(settings, tokenizers)
+    assembled = build_model(
+        settings, tokenizers, compact=bool(settings.model.lora) and hardware.dtype == torch.bfloat16
+    )
     model = assembled.model
     apply_generation_settings(model, tokenizers, settings.generate)
     if settings.model.dropout is not None:
@@ -45,11 +49,13 @@ def trainer_for(plan: Plan, clock: Clock, resume_from: Path | None = None) -> It
     new_parameters = freeze(assembled, settings.model)
     is_fitted = assembled.needs_bridge and settings.model.bridge == "fitted"
     fitted = assembled.new_parameters | prepare_bridge(model, tokenizers, corpus.train) if is_fitted else set()
+    if settings.model.lora:
+        add_adapters(model, settings.model.lora, new_parameters)
     on_cpu = hardware.device.type == "cpu"
 
     with sped_up(
         model,
-        source_ids=None if hardware.sharded else _source_ids(plan, model, new_parameters),
+        source_ids=None if hardware.sharded or settings.model.lora else _source_ids(plan, model, new_parameters),
         target_ids=_target_ids(plan, assembled) if settings.train.restricted_softmax else None,
         quick_dropout=settings.model.dropout is not None,
         # DDP and compiling cannot mix dense and sparse gradients.
@@ -57,7 +63,9 @@ def trainer_for(plan: Plan, clock: Clock, resume_from: Path | None = None) -> It
     ):
         strength = settings.train.anchor_strength
         anchor = Anchor(model, strength, new_parameters) if strength else None
-        if resume_from:
+        if resume_from and settings.model.lora:
+            resume_partial(model, resume_from)
+        elif resume_from:
             # The Trainer loads them too, but skips any that transformers saves under an older name, such as `gamma`.
             model.load_state_dict(load_model(resume_from).state_dict())
         # Loaded weights lie unaligned in a mapping of their file, which slows every update on a CPU.
@@ -120,6 +128,7 @@ def _target_ids(plan: Plan, assembled: Assembled) -> torch.Tensor:
 @torch.no_grad()
 def _openings(decoder: PreTrainedModel, start_id: int) -> np.ndarray:
     """How the language model likes to begin. distilgpt2 would go on writing "Image copyright"."""
-    with eval_mode(decoder):
+    is_compact = any(weight.dtype == torch.bfloat16 for weight in decoder.parameters())
+    with eval_mode(decoder), torch.autocast("cpu", enabled=is_compact):
         logits = decoder(torch.tensor([[start_id]]), attention_mask=torch.ones(1, 1), use_cache=False).logits[0, 0]
     return logits.topk(min(OPENING_TOKENS, len(logits))).indices.numpy()

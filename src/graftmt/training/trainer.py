@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, redirect_stdout
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from transformers import PreTrainedModel, PrinterCallback, Seq2SeqTrainingArgume
 
 from graftmt.dataset.batching import Batches, BatchLoader
 from graftmt.dataset.collator import Collator
+from graftmt.model.partial import save_partial
 from graftmt.progress import activity
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.callbacks.stopwatch import Stopwatch
@@ -46,7 +48,7 @@ class GraftTrainer(Seq2SeqTrainer):
         """`model` is `sped_up`, and `learning_rates` names the parameters with a rate of their own."""
         self.head: TrainingHead = model.get_output_embeddings()
         self.tokenizers, self.batches, self.validator = tokenizers, batches, validator
-        self.learning_rates = learning_rates
+        self.learning_rates, self._has_adapters = learning_rates, hasattr(model, "peft_config")
         self.on_samples: Callable[[int, list[dict[str, str]]], None] = lambda step, samples: None
         self.stopwatch = Stopwatch(batches, clock)
         self.schedule: Schedule | None = None
@@ -140,9 +142,18 @@ class GraftTrainer(Seq2SeqTrainer):
         return metrics
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        super().save_model(output_dir, _internal_call)
+        if not self._has_adapters:
+            super().save_model(output_dir, _internal_call)
+        elif self.args.should_save:
+            model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
+            save_partial(model, Path(output_dir or self.args.output_dir))
         if self.args.should_save:
             self.tokenizers.save(output_dir or self.args.output_dir)
+
+    def _load_from_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        # No public hook skips this. `trainer_for` has loaded the weights, and the Trainer cannot read a part of them.
+        if not self._has_adapters:
+            super()._load_from_checkpoint(*args, **kwargs)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         # The closing log counts batches as samples, and evaluation as training.

@@ -12,11 +12,12 @@ from ctranslate2.specs import (
     TransformerEncoderSpec,
     TransformerSpec,
 )
+from ctranslate2.specs.attention_spec import MultiHeadAttentionSpec
 from torch import nn
 from transformers import PreTrainedModel
 
 from graftmt.errors import Unsupported
-from graftmt.families import family_of, layers_of
+from graftmt.families import cross_attentions, family_of, layers_of
 from graftmt.families.parts import Affine, Attention, FeedForward, Head
 
 _ACTIVATIONS = {
@@ -46,13 +47,19 @@ def graft_spec(model: PreTrainedModel) -> TransformerSpec:
     spec.config.layer_norm_epsilon = epsilon
     # Only keys and values read the encoder, so the projection between the widths folds into them.
     projection = Affine.of(model.enc_to_dec_proj) if hasattr(model, "enc_to_dec_proj") else None
-    for layer_spec, layer in zip(spec.decoder.layer, layers_of(decoder), strict=False):
-        cross = family.cross_attention(layer)
-        _set_attention(layer_spec.attention, cross, cross.query, _stacked(cross.key, cross.value).after(projection))
+    attentions = cross_attentions(decoder)
+    for index, layer_spec in enumerate(spec.decoder.layer[: len(layers_of(decoder))]):
+        if cross := attentions.get(index):
+            # Whatever the decoder's own attention is like, the grafted one is plain.
+            layer_spec.attention = MultiHeadAttentionSpec()
+            _set_attention(layer_spec.attention, cross, cross.query, _stacked(cross.key, cross.value).after(projection))
+        else:
+            layer_spec.attention = _silent_attention(model)
     if head:
         _set_head(spec.decoder, head)
     for name, weight in decoder.get_output_embeddings().named_parameters():
         setattr(spec.decoder.projection, name, weight)
+    family.amend_spec(spec, model)
     return spec
 
 
@@ -67,7 +74,9 @@ def encoder_spec(model: PreTrainedModel) -> TransformerEncoderModelSpec:
 
 
 def _epsilon(model: PreTrainedModel) -> float:
-    return max(module.eps for module in model.modules() if isinstance(module, nn.LayerNorm))
+    """Each norm of a pre-norm decoder may get small inputs, so its epsilon is the one that must be exact."""
+    stack = model.decoder if family_of(model.decoder).pre_norm else model
+    return max(module.eps for module in stack.modules() if isinstance(module, nn.LayerNorm))
 
 
 def _stack(kind: Any, stack: PreTrainedModel, epsilon: float, extra_layers: int = 0) -> Any:
@@ -82,6 +91,7 @@ def _stack(kind: Any, stack: PreTrainedModel, epsilon: float, extra_layers: int 
         pre_norm=family.pre_norm,
         activation=_ACTIVATIONS[ends.activation],
         layernorm_embedding=not family.pre_norm,
+        **family.spec_options(stack),
     )
     # CTranslate2 has one epsilon for all norms. It matters only after the embeddings, which are small, and scaling
     # a norm's input by c is the same as dividing its epsilon by c squared.
@@ -89,7 +99,8 @@ def _stack(kind: Any, stack: PreTrainedModel, epsilon: float, extra_layers: int 
     spec.scale_embeddings = not family.pre_norm and scale
     table = spec.embeddings[0] if kind is TransformerEncoderSpec else spec.embeddings
     table.weight = stack.get_input_embeddings().weight
-    spec.position_encodings.encodings = ends.positions * scale
+    if ends.positions is not None:
+        spec.position_encodings.encodings = ends.positions * scale
     _set_norm(spec.layer_norm if family.pre_norm else spec.layernorm_embedding, ends.norm)
     for layer_spec, layer in zip(spec.layer, layers, strict=False):
         own = family.self_attention(layer)
@@ -118,6 +129,16 @@ def _set_head(spec: TransformerDecoderSpec, head: Head) -> None:
     _set_ffn(extra.ffn, FeedForward(dense, outer, head.norm))
 
 
+def _silent_attention(model: PreTrainedModel) -> MultiHeadAttentionSpec:
+    """CTranslate2 wants cross-attention in every layer. This one adds nothing, and its heads are one number wide."""
+    spec, decoder = MultiHeadAttentionSpec(head_dim=1), model.decoder.config
+    heads, width, source_width = decoder.num_attention_heads, decoder.hidden_size, model.encoder.config.hidden_size
+    _set_norm(spec.layer_norm, nn.LayerNorm(width))
+    for linear, shape in zip(spec.linear, [(heads, width), (2 * heads, source_width), (width, heads)], strict=True):
+        _set_linear(linear, Affine(torch.zeros(shape), torch.zeros(shape[0])))
+    return spec
+
+
 def _stacked(*maps: Affine) -> Affine:
     """Maps that read the same input, as one."""
     return Affine(*map(torch.cat, zip(*maps, strict=True)))
@@ -134,6 +155,8 @@ def _set_ffn(spec: Any, feed_forward: FeedForward) -> None:
     _set_norm(spec.layer_norm, feed_forward.norm)
     _set_linear(spec.linear_0, feed_forward.inner)
     _set_linear(spec.linear_1, feed_forward.outer)
+    if feed_forward.factor:
+        _set_linear(spec.linear_0_noact, feed_forward.factor)
 
 
 def _set_linear(spec: Any, affine: Affine) -> None:
@@ -141,4 +164,6 @@ def _set_linear(spec: Any, affine: Affine) -> None:
 
 
 def _set_norm(spec: Any, norm: nn.LayerNorm) -> None:
-    spec.gamma, spec.beta = norm.weight, norm.bias
+    spec.gamma = norm.weight
+    if hasattr(spec, "beta"):
+        spec.beta = norm.bias

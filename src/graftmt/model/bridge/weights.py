@@ -11,7 +11,7 @@ from torch.nn import functional
 from transformers import EncoderDecoderModel, PreTrainedModel
 
 from graftmt.corpus.buckets import length_buckets
-from graftmt.families import family_of, layers_of
+from graftmt.families import cross_attentions, family_of
 from graftmt.families.parts import Affine, Attention
 from graftmt.model.bridge.ridge import Regression
 from graftmt.model.inference import padded
@@ -47,7 +47,7 @@ def sample_decoder(decoder: PreTrainedModel, labels: Sequence[list[int]], tokeni
         return inputs[0]
 
     with ExitStack() as hooks:
-        for attention in _cross_attentions(decoder):
+        for attention in cross_attentions(decoder).values():
             attention.output.weight.zero_()
             attention.output.bias.zero_()
             hooks.enter_context(attention.norm.register_forward_hook(record_and_bypass))
@@ -74,7 +74,7 @@ def install(model: EncoderDecoderModel, lexicon: Regression, streams: list[torch
     # Counted from the top, so that a decoder of one layer gives that layer the whole gain.
     depths = torch.linspace(1, 0, len(streams)).flip(0) ** 3
     gains = OUTPUT_GAIN * depths / depths.sum()
-    for attention, stream, gain in zip(_cross_attentions(model.decoder), streams, gains, strict=True):
+    for attention, stream, gain in zip(cross_attentions(model.decoder).values(), streams, gains, strict=True):
         norm, after_attention = attention.norm, not family_of(model.decoder).pre_norm
         if after_attention:
             # This LayerNorm lies on the stream itself, and should hand it on as the next layer knows it.
@@ -122,10 +122,6 @@ def _install_query(
         query = Affine(query.weight * scale, query.bias + query.weight @ shift)
     _write(attention.query, query, heads)
     return directions
-
-
-def _cross_attentions(decoder: PreTrainedModel) -> list[Attention]:
-    return list(map(family_of(decoder).cross_attention, layers_of(decoder)))
 
 
 def _write(projection: Affine, linear: Affine, copies: int = 1) -> None:

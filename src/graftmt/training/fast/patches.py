@@ -10,7 +10,7 @@ from torch import nn
 from transformers import PreTrainedModel
 from transformers.activations import NewGELUActivation
 
-from graftmt.families import family_of, layers_of, stacks_of
+from graftmt.families import cross_attentions, family_of, stacks_of
 from graftmt.training.fast.dropout import QuickDropout
 from graftmt.training.fast.head import TrainingHead
 from graftmt.training.fast.source_rows import CorpusEmbedding
@@ -59,12 +59,9 @@ def sped_up(
         yield
 
 
-def _silent_attentions(decoder: PreTrainedModel) -> Iterator[nn.Module]:
+def _silent_attentions(decoder: PreTrainedModel) -> list[nn.Module]:
     """Frozen cross-attention, which `freeze` has made to add nothing."""
-    family = family_of(decoder)
-    for layer in layers_of(decoder):
-        if family.grafted_modules(layer) and not family.cross_attention(layer).norm.weight.requires_grad:
-            yield family.cross_attention(layer).core
+    return [each.core for each in cross_attentions(decoder).values() if not each.norm.weight.requires_grad]
 
 
 def _skipped_in_training(attention: nn.Module, attend: Any, states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:

@@ -27,6 +27,8 @@ def shard(assembled: Assembled, settings: ModelConfig, accelerator: Accelerator,
     if needed := [setting for setting, is_unmet in unmet.items() if is_unmet]:
         raise UserError(f"FSDP works here only with {', '.join(needed)}. Start from configs/accelerate/fsdp.yaml.")
 
+    if settings.lora:
+        raise UserError("FSDP cannot shard a model with adapters here. Remove model.lora, or go without FSDP.")
     model = assembled.model
     for stack, rows in zip(
         stacks_of(model).values(), (assembled.new_source_rows, assembled.new_target_rows), strict=True

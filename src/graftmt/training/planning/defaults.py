@@ -29,6 +29,8 @@ SHORT_RUN_TOKENS, LONG_RUN_TOKENS = 4e6, 2e8
 # Further passes over the same pairs teach little that is new, and do not make a run long.
 COUNTED_EPOCHS = 5
 BRIEF_RUN_PAIRS = 2500
+# An adapter starts at zero, and a step changes its product far less than it would the matrix.
+ADAPTER_RATE_GAIN = 10
 STAND_IN_SHARE = 0.05
 ANCHOR_STRENGTH = 30
 
@@ -90,8 +92,10 @@ def resolve_defaults(config: Config, size: RunSize, hardware: Hardware) -> RunSe
     step = _tokens_per_step(train, size, hardware)
     graft = _graft_to_adapt(config)
     rate_gain = 1.0 if model.checkpoint else min(max(step / BASE_STEP_TOKENS, 1), MAX_RATE_GAIN)
-    # The anchor keeps a high rate from taking the weights far.
-    rate_gain = MAX_RATE_GAIN if graft else rate_gain
+    # The anchor keeps a high rate from taking a graft's weights far.
+    rate_gain = ADAPTER_RATE_GAIN if model.lora else MAX_RATE_GAIN if graft else rate_gain
+    # Its pull in a step is the strength times the rate.
+    anchor = ANCHOR_STRENGTH * min(1, MAX_RATE_GAIN / rate_gain)
     is_brief = size.epochs * size.corpus.pairs < BRIEF_RUN_PAIRS
     # A brief run needs real pairs first. Joined ones teach a model to go on, and it barely learns to stop.
     augmented = 1 - size.length if is_new_translator(config, size) and not is_brief else 0.0
@@ -110,7 +114,7 @@ def resolve_defaults(config: Config, size: RunSize, hardware: Hardware) -> RunSe
         if (is_brief and not model.checkpoint) or data.source_lang == data.target_lang
         else STAND_IN_SHARE,
         # A long run has the data to move far.
-        "anchor_strength": round(ANCHOR_STRENGTH * (1 - size.length)) if is_adapting(config) else 0.0,
+        "anchor_strength": round(anchor * (1 - size.length)) if is_adapting(config) else 0.0,
         "eval_samples": 1000 if hardware.is_cuda else 200,
     }
     # A fitted bridge moves fast in its few steps, and old gradients hold it back.
@@ -156,7 +160,7 @@ def _model_defaults(model: ModelConfig, size: RunSize, graft: PreTrainedConfig |
         # A model cannot overfit pairs that it sees once or twice.
         "dropout": None if model.checkpoint else 0.1 if size.epochs > 2 else 0.0,
         # Until then, most rows are seen too seldom to improve on their pretrained values.
-        "freeze_embeddings": size.length < 0.7,
+        "freeze_embeddings": size.length < 0.7 or bool(model.lora),
         "encoder_layers": None,
         "frozen_encoder_layers": 0,
         "frozen_decoder_layers": 0,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from graftmt.corpus.digests import DIGESTS
 from graftmt.corpus.splits import split_path
-from graftmt.store.hub import RECORD_FILE
+from graftmt.store.hub import FROZEN_WEIGHTS, RECORD_FILE
 from graftmt.store.model_files import CONFIG, saved_files
 from graftmt.store.runs import FINAL, STATE, numbered
 from graftmt.training.state.record import Record
@@ -55,7 +55,8 @@ def in_the_way(run: Path, record: Record, earlier: Record | None, *, is_resumed:
 
 
 def _description(run: Path, record: Record) -> list[Path]:
-    names = (SETTINGS, "dropped.csv", DIGESTS, SAMPLES)
+    frozen = [FROZEN_WEIGHTS] if record.settings.get("model.lora") else []
+    names: list[str | Path] = [SETTINGS, "dropped.csv", DIGESTS, SAMPLES, *frozen]
     return [*(run / name for name in names), *(split_path(run, name) for name in record.sets)]
 
 

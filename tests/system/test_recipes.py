@@ -54,7 +54,7 @@ def assert_learns_and_translates_as_stock(run, sentences):
     batch = AutoTokenizer.from_pretrained(final / "source_tokenizer")(prefixed, padding=True, return_tensors="pt")
     generated = AutoModelForSeq2SeqLM.from_pretrained(final).generate(**batch)
     stock = AutoTokenizer.from_pretrained(final).batch_decode(generated, skip_special_tokens=True)
-    assert Translator.load(run, engine="transformers").translate(sentences) == stock
+    assert Translator.load(run, engine="transformers", raw=True).translate(sentences) == stock
     return generated
 
 
@@ -158,6 +158,8 @@ def test_a_second_stage_starts_where_the_first_ended_and_learns_a_new_word(train
     settings = {
         "model.checkpoint": toy_checkpoint,
         "data.train": weighted,
+        # A tiny model must move its weights further to learn a word than the anchor lets it.
+        "train.anchor_strength": 0,
         "data.validation.domain": write_csv(tmp_path / "domain-dev.csv", domain[20:40]),
         "data.validation.general": write_csv(tmp_path / "general-dev.csv", toy_pairs(20, seed=3)),
     }
@@ -170,7 +172,7 @@ def test_a_second_stage_starts_where_the_first_ended_and_learns_a_new_word(train
     still = {"train.learning_rate": 0, "train.bridge_learning_rate": 0, "train.max_steps": 1}
     assert translate(train("ko2en-domain.yaml", settings | still, "still")) == first
 
-    run = train("ko2en-domain.yaml", settings | {"train.max_steps": 200, "train.tokens_per_update": 512})
+    run = train("ko2en-domain.yaml", settings | {"train.max_steps": 700, "train.tokens_per_update": 512})
     second = translate(run)
     assert sum(line == reference for line, reference in zip(second, references, strict=False)) >= 18
     assert second[20:] == ENGLISH

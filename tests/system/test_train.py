@@ -100,10 +100,10 @@ def test_stock_transformers_runs_a_llama_graft_without_this_package_or_peft(toy_
 
 def test_the_final_scores_load_convert_and_translate_nothing_twice(toy_command, run_folder, monkeypatch, capsys):
     loads, searched = [], []
-    load, search = loading.load_model, Translator._search
+    load, search = loading.load_model, Translator._results
     monkeypatch.setattr(loading, "load_model", lambda *given: loads.append(given) or load(*given))
     monkeypatch.setattr(
-        Translator, "_search", lambda self, rows, *rest: searched.extend(rows) or search(self, rows, *rest)
+        Translator, "_results", lambda self, rows, *rest: searched.extend(rows) or search(self, rows, *rest)
     )
     assert train_here(toy_command(eval_steps=None, save_steps=None, eval_samples=5, use_cpu=True)) == 0
     assert (len(loads), len(searched)) == (1, 13)

@@ -5,7 +5,7 @@ from torch.nn import functional
 from transformers import AutoModelForCausalLM
 
 from graftmt.dataset.collator import Collator
-from graftmt.families import cross_attention_of
+from graftmt.families import cross_attentions
 from graftmt.model.checkpoints import load_model
 from tests.support import jobs
 from tests.support.fixtures import teacher_forced
@@ -158,7 +158,7 @@ def test_frozen_weights_stay_whole_in_bf16_and_every_other_gets_a_gradient(make_
     assert {p.dtype for p in parameters.values()} == {torch.float32}
     assert all(torch.equal(p, before[name]) for name, p in parameters.items() if not p.requires_grad)
     assert not any("word_embeddings" in name or "wte" in name or ".0." in name for name in gradients)
-    assert [bool(layer.output.weight.any()) for layer in cross_attention_of(trainer.model.decoder)] == [
+    assert [bool(layer.output.weight.any()) for layer in cross_attentions(trainer.model.decoder).values()] == [
         False,
         True,
         True,

@@ -65,7 +65,7 @@ def test_a_failed_conversion_is_tried_again(checkpoint):
 def test_a_cache_with_any_file_truncated_or_gone_is_converted_again(toy_checkpoint, tmp_path, monkeypatch):
     monkeypatch.setenv("GRAFTMT_CACHE", str(tmp_path))
     Translator.load(toy_checkpoint, device="cpu")
-    files = sorted(tmp_path.glob("ctranslate2/*/*"))
+    files = sorted(file for file in tmp_path.glob("ctranslate2/*/**/*") if file.is_file())
     assert len(files) > 3
     for damage in [files[0].unlink, *(partial(os.truncate, file, 10) for file in files)]:
         damage()

@@ -4,6 +4,7 @@ import csv
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -17,6 +18,9 @@ def isolated() -> Iterator[None]:
     with ExitStack() as undo, system_faults_explained():
         undo.callback(_restore_environment, dict(os.environ))
         undo.callback(csv.field_size_limit, csv.field_size_limit())
+        undo.enter_context(warnings.catch_warnings())
+        # tqdm says this when a notebook imports it, and none of its bars is shown.
+        warnings.filterwarnings("ignore", "IProgress not found")
         # W&B replaces these when it starts its service, and would keep this call's settings for later runs.
         for name in ("exit", "excepthook"):
             undo.callback(setattr, sys, name, getattr(sys, name))

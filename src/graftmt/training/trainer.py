@@ -1,6 +1,6 @@
 """`Seq2SeqTrainer`, extended through its public methods."""
 
-import sys
+import io
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, redirect_stdout
 from functools import cached_property
@@ -25,7 +25,7 @@ from graftmt.training.state.schedule import Schedule
 from graftmt.training.validation import Validator
 
 # Under WANDB_MODE=offline this import prints a notice, and stdout is for results.
-with redirect_stdout(sys.stderr):
+with redirect_stdout(io.StringIO()):
     from transformers import Seq2SeqTrainer
     from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
 

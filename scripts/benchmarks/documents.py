@@ -17,7 +17,7 @@ import pandas as pd
 
 from graftmt import Translator
 from graftmt.corpus.text import read_lines
-from graftmt.decoding.engine import Hypothesis
+from graftmt.decoding.engine import Engine, Hypothesis
 from graftmt.evaluation.faithfulness import faithfulness
 from graftmt.scoring.metrics import measure_corpus, score_corpus
 from graftmt.text.direction import Direction
@@ -45,17 +45,32 @@ AWKWARD = [
 ]
 
 
+class Remembering:
+    """An engine that makes no search twice, since most sentences come up in each of three measures."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._known = engine, {}
+        self.settings, self.losses, self.states = engine.settings, engine.losses, engine.states
+
+    def search(self, sources: list, *options: object) -> list:
+        self._engine.settings = self.settings
+        keys = [repr((source, options, self.settings)) for source in sources]
+        new = {key: source for key, source in zip(keys, sources, strict=True) if key not in self._known}
+        self._known.update(zip(new, self._engine.search(list(new.values()), *options), strict=True))
+        return [self._known[key] for key in keys]
+
+
 def measure_faithfulness(run: str, data: Path) -> dict:
     sources, references = (list(read_lines(data / f"flores200/dev.{lang}")) for lang in ("ko", "en"))
     figures, texts = {}, {}
     for name in ("raw", "pipeline"):
-        translator = Translator.load(run, raw=name == "raw")
-        start = time.perf_counter()
+        loaded = Translator.load(run, raw=name == "raw")
+        translator = Translator(Remembering(loaded.engine), loaded.tokenizers, raw=name == "raw")
         lines = translator.translate_in_detail(sources, confidence=False)
-        seconds, texts[name] = time.perf_counter() - start, [line.text for line in lines]
+        texts[name] = [line.text for line in lines]
         scores = score_corpus(texts[name], [references], "en") | faithfulness(sources, lines)
         figures[name] = {key: scores[key] for key in ("bleu", "chrf", "numbers_kept", "spans_kept", "flagged")}
-        figures[name] |= {"seconds": seconds, "flags": Counter(flag for line in lines for flag in line.flags)}
+        figures[name]["flags"] = Counter(flag for line in lines for flag in line.flags)
 
     # The weights of the confidence were fitted on the other lines.
     lines = translator.translate_in_detail(sources[1::2])

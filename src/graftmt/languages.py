@@ -96,6 +96,11 @@ def language_code(lang: str) -> str:
     return _CODES.get(first, first)
 
 
+def english_name(lang: str) -> str:
+    names = [name for name, code in _CODES.items() if code == language_code(lang) and len(name) > 3]
+    return names[0].title() if names else lang
+
+
 def is_language(word: str) -> bool:
     return word in _CODES
 

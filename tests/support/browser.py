@@ -1,4 +1,4 @@
-"""Reports in a real browser."""
+"""Pages in a real browser."""
 
 import shutil
 from contextlib import contextmanager
@@ -12,15 +12,21 @@ MARKUP = '<script>document.title="ran"</script><img id="injected" src="x"> &amp;
 
 
 @contextmanager
-def open_page(path, width=1200):
-    """The file as a playwright page in Chromium. Fails if the page logs an error or asks for any other file."""
+def new_page(width=1200, **options):
+    """A playwright page in Chromium."""
     executable = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not executable:
         pytest.skip("no Chromium on PATH")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=executable) as browser:
+        yield browser.new_page(viewport={"width": width, "height": 900}, **options)
+
+
+@contextmanager
+def open_page(path, width=1200):
+    """The file in Chromium. Fails if the page logs an error or asks for any other file."""
     address = Path(path).resolve().as_uri()
     errors, requests = [], []
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=executable) as browser:
-        page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
+    with new_page(width, offline=True) as page:
         page.on("pageerror", errors.append)
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         page.on("request", lambda request: requests.append(request.url))

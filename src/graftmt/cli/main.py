@@ -29,7 +29,9 @@ COMMANDS = {
     "sweep": "Search over settings, with no server",
     "average": "Average the weights of checkpoints",
     "export": "Convert a checkpoint to CTranslate2",
+    "serve": "Serve checkpoints over HTTP, with a page",
     "tokenizer": "Train a tokenizer",
+    "cache": "Show what the caches hold, or empty them",
 }
 INTERRUPTED = 130
 

@@ -1,8 +1,7 @@
 """The one path from text to text, for commands, for Python and for evaluation."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +12,7 @@ from graftmt.decoding.confidence import confidences
 from graftmt.decoding.engine import Engine, EngineOptions
 from graftmt.decoding.loading import open_checkpoint
 from graftmt.decoding.pipeline import Pipeline
+from graftmt.decoding.results import Line, joined_line, merged
 from graftmt.decoding.search import Result
 from graftmt.decoding.settings import check_list_length, resolve_settings
 from graftmt.families import family_of
@@ -20,9 +20,9 @@ from graftmt.store.files import read_json
 from graftmt.store.runs import find_checkpoint
 from graftmt.text.direction import Direction
 from graftmt.text.documents import find_passages, text_of, with_translations
-from graftmt.text.flags import REASONS, FlagCounts
+from graftmt.text.flags import FlagCounts, in_order
 from graftmt.text.glossary import Glossary, read_glossary
-from graftmt.text.layout import Sentence, split_line
+from graftmt.text.layout import Layout, Sentence, filled, sentences_in, split_line
 from graftmt.tokenization.pair import Tokenizers
 
 if TYPE_CHECKING:
@@ -33,16 +33,6 @@ class Translation(NamedTuple):
     text: str
     score: float
     """Log-probability over length to the power of the length penalty; for several sentences, the mean of theirs."""
-
-
-@dataclass(frozen=True)
-class Line:
-    text: str
-    confidence: float | None = None
-    """From 0 to 1. None if it was not asked for, or if the model translated nothing."""
-    flags: list[str] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter, repr=False)
-    """The source's `numbers`, `spans` and `terms`, and how many the model itself kept: `numbers_kept` and so on."""
 
 
 @dataclass
@@ -129,17 +119,29 @@ class Translator:
 
     def translate_in_detail(self, lines: Iterable[str], *, confidence: bool = True) -> list[Line]:
         """Each line's translation with its confidence and its flags."""
-        translated = self._translate(lines, 1, False)
-        results = [result for parts in translated for part in parts if not isinstance(part, str) for result in part[:1]]
-        measured = iter(confidences(self.engine, self.tokenizers, results) if confidence else ())
-        found = []
-        for parts in translated:
-            best = [part[0] for part in parts if not isinstance(part, str)]
-            lengths = [len(result.source) for result in best]
-            mean = round(fmean([next(measured) for _ in best], lengths), 3) if confidence and best else None
-            counts = sum((result.counts for result in best), Counter())
-            found.append(Line(_joined(parts, 0), mean, _flags(parts), counts))
-        return found
+        layouts = self._layouts(lines)
+        found = iter(self.translate_sentences(sentences_in(layouts), confidence=confidence))
+        translated = [joined_line(parts, found) for parts in layouts]
+        self._count([line.flags for line in translated])
+        return translated
+
+    def split(self, line: str) -> Layout:
+        if not self._is_raw:
+            return split_line(line, self._direction)
+        text = normalize(line) if self._is_summariser or not line.strip() else line
+        return [Sentence(text, ())] if text else []
+
+    def translate_sentences(
+        self, sentences: Sequence[Sentence], *, confidence: bool = True, alternatives: int = 0
+    ) -> list[Line]:
+        """The sentences that `split` gives. There are no more `alternatives` than the beam holds."""
+        found = self._results(sentences, min(1 + alternatives, self.engine.settings["num_beams"]), False)
+        best = [results[0] for results in found]
+        measured = confidences(self.engine, self.tokenizers, best) if confidence else [None] * len(best)
+        return [
+            Line(first.text, chance, in_order(first.flags), first.counts, [other.text for other in others])
+            for (first, *others), chance in zip(found, measured, strict=True)
+        ]
 
     def translate_document(self, text: str, format: str) -> str:
         """The same `srt`, `vtt` or `markdown` file, with its text translated."""
@@ -157,17 +159,23 @@ class Translator:
             by_line.setdefault(passage[0].line, []).append(line)
         texts = [line.text if line.text != source else None for line, source in zip(found, sources, strict=True)]
         written = with_translations(lines, passages, texts)
-        return [_merged(text, by_line.get(number, [])) for number, text in enumerate(written) if text is not None]
+        return [merged(text, by_line.get(number, [])) for number, text in enumerate(written) if text is not None]
 
     def translate_n_best(self, lines: Iterable[str], count: int) -> list[list[Translation]]:
         """The `count` best translations of each line, best first. A line with nothing to translate has one."""
         check_list_length(self.engine.settings, count)
-        lists = []
-        for parts in self._translate(lines, count, True):
-            sentences = [part for part in parts if not isinstance(part, str)]
-            ranked = list(zip(*sentences, strict=False)) or [()]
-            scores = [fmean([result.output.score for result in results] or [0]) for results in ranked]
-            lists.append([Translation(_joined(parts, rank), score) for rank, score in enumerate(scores)])
+        layouts = self._layouts(lines)
+        found = iter(self._results(sentences_in(layouts), count, True))
+        lists, flags = [], []
+        for parts in layouts:
+            sentences = [next(found) for _ in sentences_in([parts])]
+            flags.append({flag for results in sentences for flag in results[0].flags})
+            best = []
+            for results in list(zip(*sentences, strict=False)) or [()]:
+                score = fmean([result.output.score for result in results] or [0])
+                best.append(Translation(filled(parts, [result.text for result in results]), score))
+            lists.append(best)
+        self._count(flags)
         return lists
 
     def loss(self, sources: Sequence[str], references: Sequence[str]) -> tuple[float, int]:
@@ -179,36 +187,18 @@ class Translator:
         kept, labels = zip(*pairs, strict=True)
         return sum(self.engine.losses(kept, labels)), sum(map(len, labels))
 
-    def _translate(self, lines: Iterable[str], count: int, scored: bool) -> list[list[str | list[Result]]]:
-        """Each line as text that stays, and the `count` best results for each of its sentences."""
+    def _layouts(self, lines: Iterable[str]) -> list[Layout]:
         if isinstance(lines, str):
             raise TypeError("Pass a list of sentences, such as [sentence], rather than one string.")
-        translated: list[list[str | list[Result]]]
-        if self._is_raw:
-            texts = [normalize(line) if self._is_summariser or not line.strip() else line for line in lines]
-            raw = iter(self._pipeline.translate_raw(list(filter(None, texts)), count, scored, not self._is_summariser))
-            translated = [[next(raw)] if text else [] for text in texts]
-        else:
-            layouts = [split_line(line, self._direction) for line in lines]
-            sentences = [part for parts in layouts for part in parts if isinstance(part, Sentence)]
-            found = iter(self._pipeline.translate(sentences, count, scored))
-            translated = [[part if isinstance(part, str) else next(found) for part in parts] for parts in layouts]
-        self.stats.lines += len(translated)
-        for flag in (flag for parts in translated for flag in _flags(parts) if hasattr(self.stats, flag)):
+        return list(map(self.split, lines))
+
+    def _results(self, sentences: Sequence[Sentence], count: int, scored: bool) -> list[list[Result]]:
+        if not self._is_raw:
+            return self._pipeline.translate(sentences, count, scored)
+        texts = [sentence.text for sentence in sentences]
+        return self._pipeline.translate_raw(texts, count, scored, not self._is_summariser)
+
+    def _count(self, flags_by_line: Sequence[Iterable[str]]) -> None:
+        self.stats.lines += len(flags_by_line)
+        for flag in (flag for flags in flags_by_line for flag in flags if hasattr(self.stats, flag)):
             setattr(self.stats, flag, getattr(self.stats, flag) + 1)
-        return translated
-
-
-def _joined(parts: list[str | list[Result]], rank: int) -> str:
-    return "".join(part if isinstance(part, str) else part[rank].text for part in parts)
-
-
-def _flags(parts: list[str | list[Result]]) -> list[str]:
-    raised = {flag for part in parts if not isinstance(part, str) for flag in part[0].flags}
-    return [flag for flag in REASONS if flag in raised]
-
-
-def _merged(text: str, passages: list[Line]) -> Line:
-    confidence = min((line.confidence for line in passages if line.confidence is not None), default=None)
-    flags = [flag for flag in REASONS if any(flag in line.flags for line in passages)]
-    return Line(text, confidence, flags, sum((line.counts for line in passages), Counter()))

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from graftmt.decoding.translator import Line
+from graftmt.decoding.results import Line
+from graftmt.text.flags import doubts
 
 LISTED_LINES = 20
-LOW_CONFIDENCE = 0.25
 
 
 def faithfulness(sources: Sequence[str], lines: Sequence[Line]) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def faithfulness(sources: Sequence[str], lines: Sequence[Line]) -> dict[str, Any
     doubtful = [
         {"line": number, "confidence": line.confidence, "flags": line.flags, "source": source, "text": line.text}
         for number, (source, line) in enumerate(zip(sources, lines, strict=True), 1)
-        if line.flags or (line.confidence is not None and line.confidence < LOW_CONFIDENCE)
+        if doubts(line.flags, line.confidence)
     ]
     doubtful.sort(key=lambda entry: (not entry["flags"], entry["confidence"] or 0))
     return scores | {"flagged": sum(bool(line.flags) for line in lines), "doubtful": doubtful[:LISTED_LINES]}

@@ -10,7 +10,8 @@ from typing import Any
 from graftmt.config import Config
 from graftmt.corpus.splits import TextPairs
 from graftmt.decoding.ctranslate.engine import is_converted
-from graftmt.decoding.translator import Line, Translator
+from graftmt.decoding.results import Line
+from graftmt.decoding.translator import Translator
 from graftmt.evaluation.faithfulness import faithfulness
 from graftmt.progress import activity
 from graftmt.scoring.metrics import score_corpus

@@ -1,6 +1,6 @@
 """The two languages of a translation, and which of them a text is in."""
 
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import regex
@@ -35,21 +35,27 @@ class Direction:
         return bool(self.source_scripts) and 3 * len(others) > sum(map(str.isalpha, text))
 
     def _is_classified_as_target(self, text: str) -> bool:
-        if sum(map(str.isalpha, text[:200])) < _LEAST_LETTERS or not self._classifier:
+        if sum(map(str.isalpha, text[:200])) < _LEAST_LETTERS:
             return False
-        language, chance = self._classifier.classify(text[:1000])
-        return bool(language == language_code(self.target or "") and chance > _SURE)
+        ranked = rank_languages(text, frozenset(language_code(lang or "") for lang in (self.source, self.target)))
+        return len(ranked) == 2 and ranked[0][0] == language_code(self.target or "") and ranked[0][1] > _SURE
 
-    @cached_property
-    def _classifier(self) -> Any:
-        from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-        classifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-        languages = {language_code(lang or "") for lang in (self.source, self.target)}
-        if len(languages & set(classifier.nb_classes)) < 2:
-            return None
-        classifier.set_languages(sorted(languages))
-        return classifier
+def rank_languages(text: str, codes: frozenset[str]) -> list[tuple[str, float]]:
+    """Those of `codes` that the classifier knows, each with its probability, the likeliest first."""
+    classifier = _classifier(codes)
+    return [(code, float(chance)) for code, chance in classifier.rank(text[:1000])] if classifier else []
+
+
+@cache
+def _classifier(codes: frozenset[str]) -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    classifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    if not (known := sorted(codes & set(classifier.nb_classes))):
+        return None
+    classifier.set_languages(known)
+    return classifier
 
 
 def _letter_of(scripts: tuple[str, ...]) -> regex.Pattern[str]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +18,18 @@ REASONS = {
     "truncated": "the text was too long for the model, and only its start was read",
     "language": "the text is in neither of the model's languages",
 }
+LOW_CONFIDENCE = 0.25
 _LINES_NAMED = 10
+
+
+def in_order(flags: Collection[str]) -> list[str]:
+    return [flag for flag in REASONS if flag in flags]
+
+
+def doubts(flags: Iterable[str], confidence: float | None) -> list[str]:
+    """The reasons to distrust a translation, in words."""
+    is_low = confidence is not None and confidence < LOW_CONFIDENCE
+    return [*(REASONS[flag] for flag in flags), *["the confidence is low"] * is_low]
 
 
 class FlagCounts:

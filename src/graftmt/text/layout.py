@@ -1,7 +1,7 @@
 """A line as the sentences to translate, and the text around them, which stays as it is."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -37,8 +37,20 @@ class Sentence(NamedTuple):
         return put_spans(self.text, iter(self.spans))
 
 
-def split_line(line: str, direction: Direction) -> list[str | Sentence]:
-    """The strings are to be kept. Joined with the sentences' translations, they give the line's."""
+Layout = list[str | Sentence]
+"""The strings are to be kept. Joined with the sentences' translations, they give the line's."""
+
+
+def sentences_in(layouts: Iterable[Layout]) -> list[Sentence]:
+    return [part for layout in layouts for part in layout if isinstance(part, Sentence)]
+
+
+def filled(layout: Layout, translations: Iterable[str]) -> str:
+    texts = iter(translations)
+    return "".join(part if isinstance(part, str) else next(texts) for part in layout)
+
+
+def split_line(line: str, direction: Direction) -> Layout:
     marked, spans = take_spans(line)
     if not _needs_translation(marked, direction):
         return [line]
@@ -46,7 +58,7 @@ def split_line(line: str, direction: Direction) -> list[str | Sentence]:
     kinds = iter(spans)
     marked = MARKS.sub(lambda mark: _EMOJI if next(kinds).kind == "emoji" else mark[0], marked)
     remaining = iter(spans)
-    parts: list[str | Sentence] = []
+    parts: Layout = []
     for text, is_sentence in _pieces(marked, direction, 0):
         text = text.replace(_EMOJI, WORD)
         if is_sentence:
@@ -129,10 +141,10 @@ def _closing_place(text: str, start: int, end: int) -> int | None:
     return None
 
 
-def _spaced(parts: list[str | Sentence], direction: Direction) -> list[str | Sentence]:
+def _spaced(parts: Layout, direction: Direction) -> Layout:
     """With a space between sentences, or none, as the target language has it."""
     gap = "" if is_unspaced(direction.target) else " "
-    spaced: list[str | Sentence] = []
+    spaced: Layout = []
     for part in parts:
         if isinstance(part, Sentence) and spaced and isinstance(spaced[-1], Sentence):
             spaced.append(gap)

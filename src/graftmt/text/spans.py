@@ -48,7 +48,7 @@ _PATTERNS = {
     # Text that happens to hold our own marks.
     "private": "[\U000f0000-\U000f0fff]++",
 }
-_SPAN = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
+_SPAN = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()), regex.DOTALL)
 _TAG_NAME = regex.compile(r"</?([\w:\-]*)")
 _BLOCK_TAGS = regex.compile(
     r"br|hr|p|div|h\d|li|[uod]l|d[td]|t[rdh]|table|t(?:head|body)|blockquote|title|option|summary"

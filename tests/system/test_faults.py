@@ -16,6 +16,7 @@ from huggingface_hub import constants
 from graftmt import Translator
 from graftmt.cli.main import main
 from graftmt.config.loading import read_yaml
+from graftmt.decoding.results import Line
 from graftmt.model.checkpoints import load_model
 from graftmt.store.runs import complete_checkpoints, find_checkpoint
 from graftmt.tracking import wandb_runs
@@ -162,7 +163,7 @@ def test_a_run_that_began_unchecked_finishes_without_that_metric(toy_command, lo
 
 
 def test_a_translation_that_is_too_long_for_a_metric_costs_only_that_score(toy_command, run_folder, monkeypatch):
-    monkeypatch.setattr(Translator, "translate", lambda _, lines: ["cat " * 501] * len(lines))
+    monkeypatch.setattr(Translator, "translate_in_detail", lambda _, lines, **__: [Line("cat " * 501)] * len(lines))
     assert train_here(toy_command(metrics="[bleu,ter]", max_steps=1, eval_strategy="no")) == 0
     assert read(run_folder)["scores"]["validation"].keys() & {"bleu", "ter"} == {"bleu"}
 
@@ -177,7 +178,7 @@ def test_a_run_that_diverges_to_a_finite_loss_fails(toy_command, run_folder, cap
 
 
 def test_a_run_that_wrecks_a_good_model_fails(toy_command, toy_checkpoint, run_folder, capsys):
-    command = toy_command(model__checkpoint=toy_checkpoint, model__dropout=0)
+    command = toy_command(model__checkpoint=toy_checkpoint, model__dropout=0, anchor_strength=0)
     assert train_here([*command, "--train.learning_rate=0.3"]) == 2
     output = capsys.readouterr()
     assert "Training diverged" in output.err and "and add --overwrite" in output.err and not output.out

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import torch
@@ -68,7 +68,8 @@ def _logs_at(state: TrainerState, step: int) -> list[dict[str, float]]:
 
 
 def _rise(state: TrainerState, logs: list[dict[str, float]], limits: dict[str, int]) -> str | None:
-    first = next((log["loss"] for log in state.log_history if "loss" in log), math.inf)
+    # The first batch may be a hard one, even for a model that has been trained.
+    first = min(islice((log["loss"] for log in state.log_history if "loss" in log), 2), default=math.inf)
     for log, (key, limit) in product(logs, limits.items()):
         if key in log and not log[key] <= first + limit:
             return f"Training diverged: the loss began at {first:,.2f}, and is {log[key]:,.2f} at step {log['step']:,}."

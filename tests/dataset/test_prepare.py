@@ -159,7 +159,7 @@ build_once(Path(sys.argv[1]), build)
 
 def test_a_killed_build_is_never_reused(tmp_path, tokenizers):
     data = data_config(tmp_path, PAIRS)
-    entry = prepare.entry_for(data, tokenizers)
+    entry = prepare.entry_for(data, tokenizers).folder
     assert subprocess.run([sys.executable, "-c", KILLED_BUILD, entry]).returncode == -signal.SIGKILL
     assert list(entry.parent.rglob("train.arrow"))
     assert len(prepare_corpus(data, tokenizers).train) == 190

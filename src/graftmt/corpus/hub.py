@@ -9,7 +9,8 @@ from typing import Any
 from graftmt.corpus.formats.rows import Table
 from graftmt.errors import UserError
 from graftmt.languages import language_code
-from graftmt.store.files import cache_root, digest, read_json, user_path, write_json
+from graftmt.store.cache import DATA_SETS, cache_root
+from graftmt.store.files import digest, read_json, user_path, write_json
 
 UNSPLIT = "all"
 """Stands for the only split of a data set that was saved without any."""
@@ -48,7 +49,7 @@ def _from_hub(name: str, subset: str | None, languages: tuple[str, str]) -> Mapp
     """Without the hub, `datasets` knows neither the subsets nor the format, so we record which files it gave."""
     import datasets
 
-    record = cache_root() / "datasets" / f"{digest(name, subset, sorted(languages))}.json"
+    record = cache_root() / DATA_SETS / f"{digest(name, subset, sorted(languages))}.json"
     files = read_json(record)
     is_cached = bool(files) and all(Path(file).is_file() for split in files.values() for file in split)
     if not (is_cached and datasets.config.HF_HUB_OFFLINE):

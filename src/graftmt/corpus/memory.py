@@ -12,11 +12,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from graftmt.corpus.formats.files import SAVED_TABLES
 from graftmt.corpus.headers import names_two_sides
 from graftmt.errors import UserError
 from graftmt.languages import SIDES
-from graftmt.store.files import cache_root, digest, file_digest, flush_to_disk, writing
+from graftmt.store.cache import TABLES, cache_root
+from graftmt.store.files import digest, file_digest, flush_to_disk, writing
 
 _FILE_NAME = re.compile(r".*\.[A-Za-z]\w*|\S*[/\\*]\S*")
 
@@ -80,7 +80,7 @@ def _names_files(value: Any) -> bool:
 
 def _save(tables: Mapping[str, Any], cache_dir: str | Path | None) -> Path:
     """The folder that holds each table as NAME.jsonl."""
-    root = cache_root(cache_dir).absolute() / SAVED_TABLES
+    root = cache_root(cache_dir).absolute() / TABLES
     root.mkdir(parents=True, exist_ok=True)
     with writing(root), TemporaryDirectory(prefix=".", dir=root) as scratch:
         files = {name: Path(scratch, f"{name}.jsonl") for name in tables}

@@ -1,7 +1,7 @@
 """What becomes of each training pair: trained on, held out, left out of a sample, or dropped by a rule."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -142,6 +142,15 @@ def _refuse_split_settings(data: DataConfig) -> None:
 def _in_several_units(keys: np.ndarray, units: np.ndarray) -> np.ndarray:
     _, first_row, key_of_row = np.unique(keys, return_index=True, return_inverse=True)
     return np.bincount(key_of_row, weights=units != units[first_row][key_of_row])[key_of_row] > 0
+
+
+def copy_dropped(source: Path, copy: Path, moved: Mapping[str, str]) -> None:
+    """With the new name of each file that has moved. A row is one line, and begins with its file's name in quotes."""
+    names = {_as_text(old).replace('"', '""'): _as_text(new).replace('"', '""') for old, new in moved.items()}
+    with source.open(encoding="utf-8", newline="") as rows, copy.open("w", encoding="utf-8", newline="") as file:
+        for row in rows:
+            name, rest, more = row[1:].partition('",')
+            file.write(f'"{names[name]}{rest}{more}' if name in names else row)
 
 
 def _as_text(cell: str) -> str:

@@ -17,7 +17,7 @@ from graftmt.config import DataConfig
 from graftmt.corpus.cleaning import describe_heavy_drops, warn_of_idle_settings
 from graftmt.corpus.digests import DIGESTS, save_digests
 from graftmt.corpus.reader import weighted_corpora
-from graftmt.corpus.selection import Selection
+from graftmt.corpus.selection import Selection, copy_dropped
 from graftmt.corpus.splits import TextPairs, load_saved_split, save_split, saved_splits, split_path
 from graftmt.corpus.statistics import describe_sizes
 from graftmt.corpus.table import text_pairs
@@ -55,6 +55,8 @@ class PreparedCorpus:
     """Equal for the same pairs, splits and tokenizers, wherever the files lie and however they were saved."""
     weights: list[float]
     folder: Path
+    moved: dict[str, str]
+    """Where each file is now, by where it was when the cache's entry was built."""
 
     @property
     def held_out(self) -> dict[str, TextPairs]:
@@ -63,16 +65,18 @@ class PreparedCorpus:
     def save_to_run(self, folder: Path | str) -> None:
         """Copy the dropped rows, the held-out sets and the digests of the rest, so that a run outlives the cache."""
         sets = (split_path(self.folder, name) for name in saved_splits(self.folder))
-        for file in [self.folder / "dropped.csv", self.folder / DIGESTS, *sets]:
+        for file in [self.folder / DIGESTS, *sets]:
             with atomic_file(Path(folder) / file.relative_to(self.folder)) as copy:
                 shutil.copyfile(file, copy)
+        with atomic_file(Path(folder, "dropped.csv")) as copy:
+            copy_dropped(self.folder / "dropped.csv", copy, self.moved)
 
 
 def prepare_corpus(data: DataConfig, tokenizers: Tokenizers) -> PreparedCorpus:
-    entry = entry_for(data, tokenizers)
+    entry, files = entry_for(data, tokenizers)
     warn_of_idle_settings(data)
     with activity("Preparing the corpus"):
-        build_once(entry, lambda folder: _build(data, tokenizers, folder))
+        build_once(entry, lambda folder: _build(data, tokenizers, files, folder))
     manifest = read_json(entry / "manifest.json")
     counts = manifest["counts"]
     _log_counts(counts)
@@ -84,10 +88,11 @@ def prepare_corpus(data: DataConfig, tokenizers: Tokenizers) -> PreparedCorpus:
         fingerprint=manifest["fingerprint"],
         weights=[weight for _, weight in weighted_corpora(data)],
         folder=entry,
+        moved=dict(zip(manifest["files"], files, strict=True)),
     )
 
 
-def _build(data: DataConfig, tokenizers: Tokenizers, folder: Path) -> None:
+def _build(data: DataConfig, tokenizers: Tokenizers, files: list[str], folder: Path) -> None:
     similarity = SentenceSimilarity(data.clean.embedding_model) if data.clean.misaligned else None
     logger.info("Reading and cleaning the corpus")
     selection = Selection(data, scratch_file := folder / "read.arrow")
@@ -115,7 +120,7 @@ def _build(data: DataConfig, tokenizers: Tokenizers, folder: Path) -> None:
     for name, pairs in selection.held_out().items():
         save_split(folder, name, text_pairs(pairs))
     save_digests(folder, selection.pairs, selection.rows("train"), data.split_seed)
-    manifest = {"counts": counts, "fingerprint": _fingerprint(selection, tokenizers)}
+    manifest = {"counts": counts, "fingerprint": _fingerprint(selection, tokenizers), "files": files}
     write_json(folder / "manifest.json", manifest)
     del selection  # Windows cannot delete a mapped file.
     scratch_file.unlink()

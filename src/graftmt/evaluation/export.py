@@ -17,8 +17,10 @@ from graftmt.decoding.translator import Translator
 from graftmt.errors import Unsupported, UserError
 from graftmt.evaluation.comparison import EvaluationSet, find_evaluation_set
 from graftmt.model.checkpoints import load_model
+from graftmt.reports.card import model_card, pretrained_parts, scores_on_card
 from graftmt.scoring.metrics import score_corpus
-from graftmt.store.files import write_json
+from graftmt.store.files import write_json, write_text
+from graftmt.store.hub import CARD
 from graftmt.store.outputs import output_folder
 from graftmt.store.runs import find_checkpoint, run_folder_of
 from graftmt.tokenization.loading import checkpoint_tokenizers
@@ -56,6 +58,8 @@ def export_checkpoint(
             report = _write(checkpoint, tokenizers, folder, settings, quantization, validation)
         except Unsupported as reason:
             raise UserError(f"Cannot export {name}: {reason}. `graftmt translate` runs it on transformers.") from None
+        card = model_card(folder, tokenizers, pretrained_parts([name]), scores_on_card(checkpoint), report)
+        write_text(folder / CARD, card)
     return {
         "output": str(output),
         "megabytes": sum(file.stat().st_size for file in output.glob("**/model.bin")) / 1e6,

@@ -7,6 +7,7 @@ from graftmt.errors import UserError
 from graftmt.families import family_of
 from graftmt.store.files import flush_to_disk, read_json
 from graftmt.store.folders import atomic_folder
+from graftmt.store.model_files import share_weights
 from graftmt.store.runs import COMPLETE_MARK
 from graftmt.tokenization.pair import Tokenizers, read_record
 
@@ -35,10 +36,12 @@ def save_checkpoint(model: "PreTrainedModel", tokenizers: Tokenizers, folder: st
     with atomic_folder(Path(folder)) as scratch, quietly():
         model.save_pretrained(scratch)
         tokenizers.save(scratch)
+        share_weights(scratch)
 
 
 def mark_complete(checkpoint: str | Path) -> None:
     """Record that every file is written. They are flushed first, so that the mark is true after a power cut."""
+    share_weights(Path(checkpoint))
     for path in Path(checkpoint).rglob("*"):
         if path.is_file():
             flush_to_disk(path)

@@ -22,7 +22,7 @@ from graftmt.errors import UserError
 from graftmt.families import GRAFT, family_of, grafted_weights, layers_of, stacks_of
 from graftmt.model.partial import merge_updates, read_parts, take_updates
 from graftmt.store.files import read_json
-from graftmt.store.hub import has_weights, is_partial
+from graftmt.store.hub import has_weights, is_partial, public_name
 from graftmt.tokenization.pair import Tokenizers
 
 _NO_HUB_CODE = {"trust_remote_code": False, "use_kernels": False}
@@ -78,8 +78,10 @@ def load_weights(
             f"{name} lacks {len(lost)} weights of a {model.config.model_type} model, such as {lost[0]}. "
             "It is damaged, or its architecture is defined by code of its own."
         )
-    # Otherwise every checkpoint would record where this user's cache is.
-    model.config.name_or_path = name
+    # Otherwise every checkpoint would record where this user's files are.
+    model.config.name_or_path = public_name(name)
+    for stack in stacks:
+        stack.config.name_or_path = public_name(stack.config.name_or_path)
     vars(model.config).pop("auto_map", None)
     return model, missing
 

@@ -28,12 +28,6 @@ def user_path(name: str | Path) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
-def cache_root(chosen: str | Path | None = None) -> Path:
-    """Where prepared corpora and converted models are kept."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "graftmt"
-    return user_path(chosen or os.environ.get("GRAFTMT_CACHE") or default)
-
-
 def unused_path(path: Path) -> Path:
     """`page.html`, or else the first of `page-2.html`, `page-3.html` and so on that is free."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))

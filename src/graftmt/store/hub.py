@@ -13,6 +13,7 @@ from graftmt.store.files import read_json, user_path
 
 RECORD_FILE = "graftmt.json"
 RUN_RECORD = "run.json"
+CARD = "README.md"
 TRAINED_WEIGHTS, FROZEN_WEIGHTS = "trained.safetensors", "frozen.safetensors"
 SOURCE_FOLDER = "source_tokenizer"
 # Where the shipped recipes put their runs.
@@ -44,6 +45,17 @@ def cached_revision(name: str) -> str | None:
     """The commit of a hub model that has been fetched. A folder has none."""
     folder = None if user_path(name).exists() else _cached(name, [])
     return folder.name if folder else None
+
+
+def local_folder(name: str) -> Path | None:
+    """Of a model that is on this disk. The hub is not asked."""
+    return path if (path := user_path(name)).exists() else _cached(name, [])
+
+
+def public_name(name: str) -> str:
+    """A hub id as it is, and only the last part of a path, which would tell others about this user's disk."""
+    path = user_path(name)
+    return path.name if path.exists() or not _could_be_on_the_hub(name) else name
 
 
 def has_tokenizer(folder: Path) -> bool:
@@ -88,7 +100,7 @@ def _folder(name: str, key: str, is_complete: Callable[[Path], bool], choices: l
     if not _cached(name, []):
         _refuse_mistyped_path(name, key)
     for more in choices:
-        if is_complete(path := _download(name, key, [*_TEXT_FILES, *more])):
+        if is_complete(path := _download(name, key, [CARD, *_TEXT_FILES, *more])):
             break
     if not path.is_dir():
         raise UserError(f"{key}: {name} holds no transformers model or tokenizer.")

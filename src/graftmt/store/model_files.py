@@ -1,16 +1,19 @@
 """The files that training writes into a checkpoint or `final/`, and whether they can still be read."""
 
+import shutil
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
 from graftmt.errors import UserError
-from graftmt.store.files import read_json
-from graftmt.store.hub import FROZEN_WEIGHTS, RECORD_FILE, SOURCE_FOLDER, TRAINED_WEIGHTS, has_weights, is_partial
+from graftmt.store.files import digest, read_json
+from graftmt.store.hub import CARD, FROZEN_WEIGHTS, RECORD_FILE, SOURCE_FOLDER, TRAINED_WEIGHTS, has_weights, is_partial
 from graftmt.store.runs import COMPLETE_MARK, STATE
 
 CONFIG = "config.json"
+_SEAL = "\n<!-- Written by graftmt: "
 _TOKENIZERS = tuple(
     f"{folder}{name}" for folder in ("", f"{SOURCE_FOLDER}/") for name in ("tokenizer.json", "tokenizer_config.json")
 )
@@ -43,7 +46,7 @@ _SCRATCH = (".tmp??????", ".*.partial", f"{SOURCE_FOLDER}/.*.partial")
 
 def model_files(folder: Path) -> list[Path]:
     """The model and its tokenizers, in the order in which to put them in place."""
-    return _matching(folder, _MODEL)
+    return [*_our_card(folder), *_matching(folder, _MODEL)]
 
 
 def resuming_files(checkpoint: Path) -> list[Path]:
@@ -52,9 +55,26 @@ def resuming_files(checkpoint: Path) -> list[Path]:
 
 def saved_files(folder: Path) -> list[Path]:
     """All that has a name which a save writes. Deleted in this order, no remnant passes for a complete checkpoint."""
-    return _matching(
-        folder, (COMPLETE_MARK, STATE, *_MODEL[::-1], TRAINED_WEIGHTS, *_RESUMING, "training_args.bin", *_SCRATCH)
-    )
+    names = (COMPLETE_MARK, STATE, *_MODEL[::-1], TRAINED_WEIGHTS, *_RESUMING, "training_args.bin", *_SCRATCH)
+    return [*_matching(folder, names), *_our_card(folder)]
+
+
+def sealed(card: str) -> str:
+    """With a last line by which we know it again. A card that its user has edited is theirs, and is never replaced."""
+    return f"{card}{_SEAL}{digest(card)} -->\n"
+
+
+def _our_card(folder: Path) -> list[Path]:
+    text = card.read_text(encoding="utf-8", errors="replace") if (card := folder / CARD).is_file() else ""
+    return [card] if text == sealed(text.rpartition(_SEAL)[0]) else []
+
+
+def share_weights(folder: Path) -> None:
+    """safetensors lets only the owner read what it writes. The config has the user's usual permissions."""
+    for weights in folder.glob("*.safetensors"):
+        # Some mounted disks have no permissions to set.
+        with suppress(OSError):
+            shutil.copymode(folder / CONFIG, weights)
 
 
 def model_damage(folder: Path, *also: str) -> str | None:

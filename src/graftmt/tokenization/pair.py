@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from graftmt.errors import UserError
 from graftmt.store.files import read_json, write_json
-from graftmt.store.hub import RECORD_FILE, SOURCE_FOLDER
+from graftmt.store.hub import RECORD_FILE, SOURCE_FOLDER, public_name
 from graftmt.tokenization.side import Side
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class Tokenizers:
         self.target_side.save(folder, self.max_target_tokens)
         self.source_side.save(folder / SOURCE_FOLDER, self.max_source_tokens)
         record = {key: getattr(self, key) for key in (*_RECORDED, "eos_id", "pad_id", "source_pad_id")}
-        names = {"source_tokenizer": self.source_side.name, "target_tokenizer": self.target_side.name}
+        names = {f"{side}_tokenizer": public_name(getattr(self, f"{side}_side").name) for side in ("source", "target")}
         terms = {"glossary": self.glossary} if self.glossary else {}
         write_json(folder / RECORD_FILE, {"format_version": FORMAT_VERSION} | record | names | terms)
 

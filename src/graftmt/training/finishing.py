@@ -16,7 +16,9 @@ from graftmt.errors import UserError
 from graftmt.evaluation.adaptation import before_and_after, earlier_sets, is_adapting
 from graftmt.evaluation.scorer import Scorer
 from graftmt.model.checkpoints import load_model
+from graftmt.model.weights import quietly
 from graftmt.progress import activity
+from graftmt.reports.card import model_card, pretrained_parts
 from graftmt.reports.run import write_run_report
 from graftmt.scoring.metrics import refuse_long_lines
 from graftmt.store.files import json_text, read_json
@@ -57,7 +59,8 @@ def finish_run(job: Job, plan: Plan, tracker: Tracker) -> None:
         with activity("Copying the model"):
             copy = folder.stage(checkpoint)
             if is_partial(checkpoint):
-                load_model(checkpoint).save_pretrained(copy)
+                with quietly():
+                    load_model(checkpoint).save_pretrained(copy)
         return Scorer(Translator.load(copy, device=device)) if sets else None
 
     # The last step is nearly always the best, and then its sample is a part of the final scores.
@@ -98,7 +101,10 @@ def finish_run(job: Job, plan: Plan, tracker: Tracker) -> None:
         "revisions": read_json(folder.path / RUN_RECORD)["revisions"],
         **scores,
     }
-    folder.publish({STATE: f"{json_text(asdict(state))}\n", **translations, RESULTS: f"{json_text(results)}\n"})
+    starts = [config.model.checkpoint] if config.model.checkpoint else [config.model.encoder, config.model.decoder]
+    card = model_card(best, plan.tokenizers, pretrained_parts(starts), scores["scores"])
+    texts = {STATE: f"{json_text(asdict(state))}\n", **translations, RESULTS: f"{json_text(results)}\n"}
+    folder.publish(texts, card)
     tracker.log_results(results)
     write_run_report(folder.path)
     folder.mark_finished()

@@ -5,11 +5,11 @@ from dataclasses import replace
 from graftmt.config import Config, ModelConfig
 from graftmt.config.model import RANDOM
 from graftmt.dataset.prepare import PreparedCorpus, prepare_corpus
-from graftmt.decoding.ctranslate.cache import max_cache_bytes
 from graftmt.decoding.settings import check_keys
 from graftmt.languages import STACK_OF
 from graftmt.model.assembly import check_model
 from graftmt.scoring.metrics import check_metrics, refuse_long_lines
+from graftmt.store.cache import MODELS, max_bytes
 from graftmt.store.hub import model_folder
 from graftmt.store.runs import find_checkpoint
 from graftmt.text.glossary import read_glossary
@@ -26,7 +26,7 @@ def check_settings(config: Config) -> None:
     best_metric(config.train)
     check_keys(config.generate.model_dump())
     # The final scores convert the model.
-    max_cache_bytes()
+    max_bytes(MODELS)
 
 
 def prepare_inputs(config: Config) -> tuple[Tokenizers, PreparedCorpus]:

@@ -11,6 +11,7 @@ from graftmt.corpus.formats.rows import Table, unread_format
 from graftmt.corpus.packing import COMPRESSED_SUFFIXES, open_bytes
 from graftmt.corpus.signatures import JSON, PO, TMX, XLIFF, binary_format, text_format
 from graftmt.corpus.text import Text
+from graftmt.store.cache import TABLES
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PARQUET = {".parquet", ".pq"}
@@ -30,7 +31,6 @@ _UNREAD_BY_SUFFIX = {
 }
 _START_BYTES = 2**14
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", *_WORKBOOKS, *_PARQUET, *_TEXT_FORMATS}
-SAVED_TABLES = "python-tables"
 """The cache's folder for tables that were given in memory."""
 
 
@@ -45,7 +45,7 @@ def suffix_of(path: Path) -> str:
 def read_tables(path: Path, encoding: str | None, languages: Sequence[str]) -> Iterator[Table]:
     """The file's one table, or one for each sheet. `languages` are the two to take from a translation memory."""
     name, suffix = str(path), suffix_of(path)
-    if path.parent.parent.name == SAVED_TABLES:
+    if path.parent.parent.name == TABLES:
         name = f"The table given in Python (saved as {path})"
     # Each library is imported for its own format only, so that a small CSV is answered at once.
     with open_bytes(path) as file:

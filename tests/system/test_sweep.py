@@ -21,7 +21,7 @@ from tests.support.waiting import wait_until
 from tests.support.wandb_server import WANDB, offline_history, wandb_server
 
 RATES = [1e-05, 0.003]
-STEPS = 80
+STEPS = 200
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from graftmt.training.hardware.devices import Hardware
 from graftmt.training.planning.costs import scoring_costs
 from graftmt.training.planning.defaults import CorpusSize, resolve_defaults, size_of_run
 from graftmt.training.planning.intervals import with_intervals
-from tests.support.tiny import tiny_decoder, tiny_encoder
+from tests.support.tiny import tiny_decoder, tiny_encoder, tiny_seq2seq
 
 LAPTOP = Hardware(torch.device("cpu"), "CPU", torch.float32, 0, 1, None)
 
@@ -162,10 +162,11 @@ def test_evaluation_without_a_validation_set_is_refused(resolve):
         with_intervals(resolve(3000, LAPTOP, "--train.eval_strategy=epoch"), 100, 0)
 
 
-def test_a_bridge_rate_with_no_new_weights_is_reported(resolve, caplog):
-    resolve(3000, LAPTOP, "--model.checkpoint=t5")
+def test_a_bridge_rate_with_no_new_weights_is_reported(resolve, caplog, tmp_path):
+    checkpoint = f"--model.checkpoint={tiny_seq2seq(tmp_path / 't5', 't5')}"
+    resolve(3000, LAPTOP, checkpoint)
     assert not caplog.text
-    resolve(3000, LAPTOP, "--model.checkpoint=t5", "--train.bridge_learning_rate=0.002")
+    resolve(3000, LAPTOP, checkpoint, "--train.bridge_learning_rate=0.002")
     assert "train.bridge_learning_rate has no effect" in caplog.text
 
 

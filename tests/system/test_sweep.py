@@ -30,7 +30,7 @@ def sweep_file(tmp_path, tiny_parts, toy_csv):
     config = {
         "model": {"encoder": str(tiny_parts.encoder), "decoder": str(tiny_parts.decoder)},
         "data": {"source_lang": "ko", "target_lang": "en", "train": str(toy_csv), "test": str(test_set)},
-        "train": {"output_dir": "runs", "max_steps": STEPS, "eval_steps": 20},
+        "train": {"output_dir": "runs", "max_steps": STEPS, "eval_steps": STEPS // 4},
         "generate": {"num_beams": 1, "max_new_tokens": 16},
     }
     config["data"]["validation_pairs"] = 20

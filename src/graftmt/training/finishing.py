@@ -23,6 +23,7 @@ from graftmt.reports.run import write_run_report
 from graftmt.scoring.metrics import refuse_long_lines
 from graftmt.store.files import json_text, read_json
 from graftmt.store.hub import RUN_RECORD, is_partial
+from graftmt.store.model_files import share_weights
 from graftmt.store.runs import STATE, number_of
 from graftmt.training.arguments import best_metric
 from graftmt.training.callbacks.checkpointing import rotate, save_state
@@ -61,6 +62,7 @@ def finish_run(job: Job, plan: Plan, tracker: Tracker) -> None:
             if is_partial(checkpoint):
                 with quietly():
                     load_model(checkpoint).save_pretrained(copy)
+            share_weights(copy)
         return Scorer(Translator.load(copy, device=device)) if sets else None
 
     # The last step is nearly always the best, and then its sample is a part of the final scores.

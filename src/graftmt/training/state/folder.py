@@ -15,7 +15,7 @@ from graftmt.errors import UserError
 from graftmt.reports.run import read_samples
 from graftmt.store.files import atomic_file, read_json, user_path, write_json, write_text
 from graftmt.store.hub import CARD, RUN_RECORD
-from graftmt.store.model_files import model_files, resuming_files, share_weights
+from graftmt.store.model_files import model_files, resuming_files
 from graftmt.store.runs import FINAL, REPLACED, complete_checkpoints, number_of, numbered, replaced_runs
 from graftmt.training.state.ownership import SAMPLES, own_files, own_files_in
 from graftmt.training.state.record import ELSEWHERE, Record, read_record
@@ -127,7 +127,6 @@ class RunFolder:
     def publish(self, texts: Mapping[str, str], card: str) -> None:
         """Puts the staged model and `texts` in place, in that order. Nothing is replaced until all are written."""
         staged, final = self.path / _PARTIAL_FINAL, self.path / FINAL
-        share_weights(staged)
         if not os.path.lexists(final / CARD) or final / CARD in model_files(final):
             write_text(staged / CARD, card)
         with ExitStack() as written:

@@ -12,7 +12,7 @@ from graftmt.text.layout import Sentence
 _SHARE_CHARS = 600
 _BATCH_SENTENCES = 128
 # Clients that were answered together come back together, and are worth this short a wait.
-_LINGER_SECONDS = 0.005
+_LINGER_SECONDS = 0.03
 
 
 class QueueFull(Exception):
@@ -60,17 +60,8 @@ class Batcher:
             self.open_requests -= 1
 
     async def run(self) -> None:
-        # While one batch is tried again or measured, which leaves cores idle, CTranslate2 can work on another.
-        workers = 2 if self.translator.engine.name == "ctranslate2" else 1
-        gathering = asyncio.Lock()
-
-        async def work() -> None:
-            while True:
-                async with gathering:
-                    batch = await self._next_batch()
-                await self._translate(batch)
-
-        await asyncio.gather(*(work() for _ in range(workers)))
+        while True:
+            await self._translate(await self._next_batch())
 
     async def _next_batch(self) -> list[tuple[_Request, int]]:
         requests = [await self._turns.get()]

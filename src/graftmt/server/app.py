@@ -17,7 +17,6 @@ from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.exceptions import HTTPException
 
-from graftmt.decoding.results import Line
 from graftmt.server.batcher import QueueFull
 from graftmt.server.models import Models
 from graftmt.server.queries import MAX_TEXTS, Query, TranslationQuery, read_query, refusal
@@ -47,6 +46,7 @@ def create_app(models: Models, host: str, api_key: str | None, max_chars: int) -
         # Any site can point a name of its own at 127.0.0.1, and would then be let in by the user's browser.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=[host, "localhost", "127.0.0.1", "[::1]"])
     page = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    page_headers = {"Content-Security-Policy": _policy(page)}
 
     @app.exception_handler(HTTPException)
     async def refused(_: Request, error: HTTPException) -> JSONResponse:
@@ -54,7 +54,7 @@ def create_app(models: Models, host: str, api_key: str | None, max_chars: int) -
 
     @app.get("/")
     async def index() -> HTMLResponse:
-        return HTMLResponse(page, headers={"Content-Security-Policy": _policy(page)})
+        return HTMLResponse(page, headers=page_headers)
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
@@ -102,7 +102,7 @@ async def _translate(models: Models, query: TranslationQuery) -> list[dict[str, 
     layouts = await asyncio.to_thread(
         lambda: [layout_of(text, query.format, batcher.translator) for text in query.texts]
     )
-    lines: list[Line] = await batcher.translate(sentences_in(layouts), alternatives)
+    lines = await batcher.translate(sentences_in(layouts), alternatives)
     return [
         reply | ({"detectedLanguage": detected} if detected else {}) for reply in replies(layouts, lines, alternatives)
     ]

@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM
 from graftmt import Translator
 from graftmt.families import cross_attentions
 from graftmt.model.assembly import build_model
-from graftmt.tokenization.loading import load_tokenizers
+from graftmt.tokenization.loading import checkpoint_tokenizers, load_tokenizers
 from tests.support.checks import SOURCES, assert_engines_agree
 from tests.support.fixtures import toy_config
 from tests.support.tiny import LLAMAS, tiny_decoder
@@ -75,6 +75,15 @@ def test_bf16_weights_load_and_a_chat_models_end_token_ends_a_translation(tiny_p
     translator = Translator.load(random_checkpoint(encoder=tiny_parts.encoder, decoder=folder), device="cpu")
     assert translator.tokenizers.target_side.backend.id_to_token(translator.tokenizers.eos_id) == "<|im_end|>"
     assert not any("<|" in text for text in translator.translate(SOURCES))
+
+
+def test_the_first_word_follows_a_line_break_that_no_translation_shows(tiny_parts, tmp_path, random_checkpoint):
+    checkpoint = random_checkpoint(encoder=tiny_parts.encoder, decoder=tiny_decoder(tmp_path / "decoder", "llama"))
+    for tokenizers in (checkpoint_tokenizers(checkpoint), load_tokenizers(toy_config(checkpoint=checkpoint))):
+        (labels,) = tokenizers.encode_targets(["one cat"])
+        assert tokenizers.target_side.token(labels[0]) == "Ċ" and labels[0] == tokenizers.forced_bos_id
+        assert tokenizers.decode([labels]) == ["one cat"]
+        assert tokenizers.target.decode(labels, skip_special_tokens=True) == "one cat"
 
 
 @pytest.mark.parametrize("engine", ["transformers", "ctranslate2"])

@@ -20,6 +20,8 @@ class Family:
     pre_norm = False
     positions_follow_pad = False
     """Whether positions are numbered from just after the pad id."""
+    opens_with_newline = False
+    """Whether a new graft writes a line break before its translation, which decoding then drops."""
     summarises = False
     """Whether a checkpoint that records no languages is taken for a summariser."""
     language_tokens: tuple[str, ...] | None = None

@@ -14,6 +14,9 @@ class Llama(Family):
     name = "Llama"
     roles = ("decoder",)
     pre_norm = True
+    # The first position is where attention rests, and its state is a hundred times the usual size. Nothing that
+    # cross-attention adds there would show, so the first word is written from the second.
+    opens_with_newline = True
 
     def as_decoder(self, config: Any, layers: int) -> Any:
         from graftmt.families.modeling_graftmt import DECODERS

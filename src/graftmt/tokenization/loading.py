@@ -18,7 +18,7 @@ from graftmt.tokenization.languages import add_language_tokens
 from graftmt.tokenization.pair import Tokenizers, read_record, read_saved
 from graftmt.tokenization.reading import add_leading_space, read_side
 from graftmt.tokenization.side import Side
-from graftmt.tokenization.special import set_source_tokens, set_target_tokens
+from graftmt.tokenization.special import open_with_newline, set_source_tokens, set_target_tokens
 
 logger = logging.getLogger(__name__)
 
@@ -138,6 +138,8 @@ def _finish(
 
     set_source_tokens(source)
     start_id = set_target_tokens(target, model, trained, keep_opening=model_type != GRAFT and bool(trained))
+    if model_type == GRAFT and family_of(model_config["decoder"]).opens_with_newline:
+        open_with_newline(target)
     if not same_task or model.source_lang_token or model.target_lang_token:
         language_start = add_language_tokens(source, target, model_config, config, (source_lang, target_lang))
         if language_start is not None and model.start_token is None:

@@ -6,6 +6,9 @@ from graftmt.config import ModelConfig
 from graftmt.errors import UserError, nearest
 from graftmt.tokenization.side import Side
 
+# As a byte-level vocabulary spells it, and a SentencePiece one.
+_NEWLINES = ("Ċ", "<0x0A>")
+
 
 def set_source_tokens(source: Side) -> None:
     source.assign("pad_token", source.role_id("pad_token", "eos_token", "sep_token", "unk_token") or 0)
@@ -39,6 +42,15 @@ def set_target_tokens(target: Side, model: ModelConfig, trained: Mapping[str, ob
         target.assign("bos_token", start)
     target.set_frame(before if keep_opening else [], [eos])
     return start
+
+
+def open_with_newline(target: Side) -> None:
+    """Make every label begin with a line break, as a control token. A vocabulary that has none stays as it is."""
+    for token in _NEWLINES:
+        if (id_ := target.backend.token_to_id(token)) is not None:
+            target.backend.add_special_tokens([token])
+            target.set_frame([id_], target.frame[1])
+            return
 
 
 def _id_of(side: Side, token: int | str, key: str) -> int:

@@ -47,7 +47,8 @@ def aligned_examples(
 ) -> Iterator[RegressionExample]:
     """Each source token maps to the mean of the target tokens that it translates. This works for any encoder."""
     controls = set(tokenizers.source_side.controls.values())
-    targets = [ids[:-1] for ids in labels]
+    opening = len(tokenizers.target_side.frame[0])
+    targets = [ids[opening:-1] for ids in labels]
     for source, target, posterior in zip(sources, targets, align(sources, targets), strict=True):
         positions = [position for position, id_ in enumerate(source) if id_ not in controls]
         weights = torch.from_numpy(posterior[positions])

@@ -22,6 +22,10 @@ class Family:
     """Whether positions are numbered from just after the pad id."""
     opens_with_newline = False
     """Whether a new graft writes a line break before its translation, which decoding then drops."""
+    signature_length = 0.8
+    """Of the bridge's signatures, relative to a decoder's output embeddings less their mean."""
+    rate_gain = 1.0
+    """What a new graft with this decoder multiplies the least default learning rates by."""
     summarises = False
     """Whether a checkpoint that records no languages is taken for a summariser."""
     language_tokens: tuple[str, ...] | None = None

@@ -17,6 +17,10 @@ class Llama(Family):
     # The first position is where attention rests, and its state is a hundred times the usual size. Nothing that
     # cross-attention adds there would show, so the first word is written from the second.
     opens_with_newline = True
+    # Its last states leave no direction as unused as GPT-2's do, so signatures add more noise to the logits.
+    signature_length = 0.25
+    # Tuned on SmolLM2.
+    rate_gain = 2.5
 
     def as_decoder(self, config: Any, layers: int) -> Any:
         from graftmt.families.modeling_graftmt import DECODERS
@@ -88,7 +92,8 @@ class Llama(Family):
 
 class Qwen2(Llama):
     name = "Qwen2"
+    rate_gain = 1.0
 
 
-class Qwen3(Llama):
+class Qwen3(Qwen2):
     name = "Qwen3"

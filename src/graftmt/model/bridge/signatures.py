@@ -17,8 +17,6 @@ from graftmt.model.bridge.ridge import Regression
 from graftmt.model.embeddings import average_rows
 from graftmt.tokenization.pair import Tokenizers
 
-SIGNATURE_LENGTH = 0.8
-"""Relative to the pretrained embeddings, less their mean."""
 WHITENING_FLOOR = 0.02
 GUESS_PENALTY = 0.01
 
@@ -64,7 +62,8 @@ def add_signatures(
     pretrained = (embeddings[read] - embeddings.mean(0)).cpu()
     # Turned to agree with the embeddings as far as they can, so that each strengthens the other.
     left, _, right = torch.linalg.svd(signatures[read].T @ pretrained @ unused)
-    placement = SIGNATURE_LENGTH * pretrained.norm(dim=1).mean() * left @ right @ unused.T
+    length = family_of(model.decoder).signature_length * pretrained.norm(dim=1).mean()
+    placement = length * left @ right @ unused.T
     embeddings.addmm_(signatures.to(embeddings.device), placement.to(embeddings.device))
 
 

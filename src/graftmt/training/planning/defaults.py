@@ -14,7 +14,7 @@ from graftmt.config.section import Section
 from graftmt.corpus.sources import STARTER
 from graftmt.errors import UserError
 from graftmt.evaluation.adaptation import is_adapting
-from graftmt.families import GRAFT
+from graftmt.families import GRAFT, family_of
 from graftmt.model.assembly import config_of
 from graftmt.training.hardware.devices import Hardware
 from graftmt.training.planning.step_size import batch_sizes, given_step_tokens, step_tokens
@@ -91,21 +91,22 @@ def resolve_defaults(config: Config, size: RunSize, hardware: Hardware) -> RunSe
     _check_idle_settings(config)
     step = _tokens_per_step(train, size, hardware)
     graft = _graft_to_adapt(config)
-    rate_gain = 1.0 if model.checkpoint else min(max(step / BASE_STEP_TOKENS, 1), MAX_RATE_GAIN)
+    pretrained_graft = not model.checkpoint and model.decoder != RANDOM
+    own_gain = family_of(config_of(model.decoder or "", "decoder").to_dict()).rate_gain if pretrained_graft else 1.0
+    rate_gain = 1.0 if model.checkpoint else min(max(step / BASE_STEP_TOKENS, own_gain), MAX_RATE_GAIN)
     # The anchor keeps a high rate from taking a graft's weights far.
-    rate_gain = ADAPTER_RATE_GAIN if model.lora else MAX_RATE_GAIN if graft else rate_gain
+    rate_gain = ADAPTER_RATE_GAIN * own_gain if model.lora else MAX_RATE_GAIN if graft else rate_gain
     # Its pull in a step is the strength times the rate.
     anchor = ANCHOR_STRENGTH * min(1, MAX_RATE_GAIN / rate_gain)
     is_brief = size.epochs * size.corpus.pairs < BRIEF_RUN_PAIRS
     # A brief run needs real pairs first. Joined ones teach a model to go on, and it barely learns to stop.
     augmented = 1 - size.length if is_new_translator(config, size) and not is_brief else 0.0
-    pretrained_graft = not model.checkpoint and model.decoder != RANDOM
     # With no pretrained weight, the one rate that users know is the rate of all.
     only_rate = train.learning_rate if model.weights == RANDOM and train.learning_rate != "auto" else None
     defaults = {
         "num_train_epochs": _epochs(config, size.corpus.pairs, hardware),
         "learning_rate": round(PRETRAINED_RATE * rate_gain, 5),
-        "bridge_learning_rate": BRIDGE_RATE if only_rate is None else only_rate,
+        "bridge_learning_rate": BRIDGE_RATE * own_gain if only_rate is None else only_rate,
         "restricted_softmax": (pretrained_graft or bool(graft)) and size.length < 0.9,
         "joined_share": round(0.3 * augmented, 2),
         "renumbered_per_pair": round(0.05 * augmented, 3),

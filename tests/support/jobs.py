@@ -31,6 +31,7 @@ _CONTEXT.set_forkserver_preload(
 )
 
 
+TRAINED_SHARD = "model-00002-of-00002.safetensors"
 TERMINATED = 128 + signal.SIGTERM
 EVERY_WEIGHT = {"model__freeze_embeddings": False, "model__frozen_encoder_layers": 0, "model__frozen_decoder_layers": 0}
 # For runs that are compared though their sums go in another order: bf16's rounding would hide a real difference.
@@ -178,6 +179,12 @@ def saved_steps(folder):
 def snapshot(folder):
     files = [path for path in folder.rglob("*") if path.is_file() and path.name != ".lock"]
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def weights_in(model):
+    files = sorted(model.glob("model*.safetensors"))
+    assert files
+    return [file.read_bytes() for file in files]
 
 
 def assert_same_weights(one, other, tolerance=0.0):

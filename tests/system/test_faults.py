@@ -23,6 +23,7 @@ from graftmt.tracking import wandb_runs
 from graftmt.training import inputs
 from tests.support.jobs import (
     TERMINATED,
+    TRAINED_SHARD,
     At,
     Job,
     assert_same_weights,
@@ -47,7 +48,7 @@ def limit_files_to(size, **_):
 
 @pytest.mark.parametrize("share", [0.5, 1.2], ids=["in the weights", "in the optimiser state"])
 def test_a_disk_that_fills_during_a_save(toy_command, run_folder, unbroken, share):
-    size = int(share * (unbroken / "final/model.safetensors").stat().st_size)
+    size = int(share * (unbroken / "final" / TRAINED_SHARD).stat().st_size)
     job = Job(toy_command(save_total_limit=1), At(5, partial(limit_files_to, size)))
     assert job.wait() == [2]
     assert f"The disk is full, or a quota is used up, for {run_folder}. Free some space." in job.log()
@@ -93,7 +94,7 @@ def interrupted(tiny_parts, toy_csv, tmp_path_factory):
     [
         ("checkpoint-9/optimizer.pt", cut_short),
         ("checkpoint-9/trainer_state.json", cut_short),
-        ("checkpoint-9/model.safetensors", cut_short),
+        (f"checkpoint-9/{TRAINED_SHARD}", cut_short),
         ("checkpoint-9/rng_state.pth", cut_short),
         ("checkpoint-9/scheduler.pt", os.remove),
         ("checkpoint-8/source_tokenizer/tokenizer.json", cut_short),
@@ -113,7 +114,7 @@ def test_a_damaged_checkpoint_is_named_kept_and_passed_over(
     assert_same_weights(unbroken, run_folder)
 
 
-@pytest.mark.parametrize("name", ["results.json", "trainer_state.json", "final/model.safetensors"])
+@pytest.mark.parametrize("name", ["results.json", "trainer_state.json", f"final/{TRAINED_SHARD}"])
 def test_a_damaged_result_is_made_again(toy_command, finished, unbroken, capsys, name):
     cut_short(finished / name)
     assert train_here(toy_command()) == 0

@@ -25,6 +25,7 @@ from tests.support.jobs import (
     stop_at,
     suggested_flag,
     train_here,
+    weights_in,
 )
 from tests.support.tiny import tiny_seq2seq
 from tests.support.toy import toy_pairs, write_csv
@@ -49,10 +50,6 @@ def put(folder, *names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text("mine")
-
-
-def weights_in(model):
-    return (model / "model.safetensors").read_bytes()
 
 
 def as_format_1(run):

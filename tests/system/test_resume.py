@@ -30,6 +30,7 @@ from tests.support.jobs import (
     snapshot,
     stop_at,
     train_here,
+    weights_in,
 )
 from tests.support.tiny import tiny_seq2seq
 from tests.support.toy import toy_pairs, write_csv
@@ -155,10 +156,7 @@ def test_the_newest_and_the_best_are_always_kept(toy_command, run_folder, settin
     assert train_here(toy_command(**settings, **worst_is_best)) == 0
     assert saved_steps(run_folder) == [4, 12]
     assert read(run_folder)["best_step"] == 4
-    weights = (run_folder / "checkpoint-4/model.safetensors").read_bytes()
-    assert (run_folder / "final/model.safetensors").read_bytes() == weights
-    (run_folder / "final/model.safetensors").write_bytes(b"written over")
-    assert (run_folder / "checkpoint-4/model.safetensors").read_bytes() == weights
+    assert weights_in(run_folder / "final") == weights_in(run_folder / "checkpoint-4")
 
 
 def test_an_interruption_neither_adds_nor_loses_an_evaluation_by_epoch(toy_command, run_folder, tmp_path):

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from safetensors import safe_open
+from safetensors.numpy import load_file
 
 from graftmt import Translator
 from graftmt.cli.main import COMMANDS, main
@@ -80,8 +80,8 @@ def test_every_checkpoint_has_both_tokenizers_the_special_ids_and_float32_weight
         for name in ("config.json", "generation_config.json"):
             assert {key: read(checkpoint, name)[key] for key in expected} == expected
         assert (checkpoint / "tokenizer.json").is_file() and (checkpoint / "source_tokenizer/tokenizer.json").is_file()
-        with safe_open(checkpoint / "model.safetensors", "np") as weights:
-            assert {weights.get_slice(name).get_dtype() for name in weights.keys()} == {"F32"}  # noqa: SIM118
+        saved = [weight for file in checkpoint.glob("*.safetensors") for weight in load_file(file).values()]
+        assert {str(weight.dtype) for weight in saved} == {"float32"}
 
 
 def test_stock_transformers_gives_the_same_translations_without_this_package(trained):

@@ -86,7 +86,8 @@ def finish_run(job: Job, plan: Plan, tracker: Tracker) -> None:
     refuse_diverged_model(state, number_of(best), reads_its_source=reads_its_source)
     clock.save_in(state)
     save_state(last, folder, config.train, state)
-    rotate(folder, config.train, state)
+    # By default, a checkpoint that is neither the best nor the newest is kept only in case of a fault.
+    rotate(folder, config.train, state, limit=None if plan.has_save_limit else 1)
     clock.lap("saving")
     totals = state.log_history[-1]
     results = {

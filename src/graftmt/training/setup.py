@@ -66,7 +66,7 @@ def trainer_for(plan: Plan, clock: Clock, resume_from: Path | None = None) -> It
         if resume_from and settings.model.lora:
             resume_partial(model, resume_from)
         elif resume_from:
-            # The Trainer loads them too, but skips any that transformers saves under an older name, such as `gamma`.
+            # The Trainer's own loading skips any that transformers saves under an older name, such as `gamma`.
             model.load_state_dict(load_model(resume_from).state_dict())
         # Loaded weights lie unaligned in a mapping of their file, which slows every update on a CPU.
         for weight in model.parameters():

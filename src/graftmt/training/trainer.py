@@ -14,6 +14,7 @@ from transformers import PreTrainedModel, PrinterCallback, Seq2SeqTrainingArgume
 from graftmt.dataset.batching import Batches, BatchLoader
 from graftmt.dataset.collator import Collator
 from graftmt.model.partial import save_partial
+from graftmt.model.shards import save_in_shards
 from graftmt.progress import activity
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.callbacks.stopwatch import Stopwatch
@@ -142,17 +143,18 @@ class GraftTrainer(Seq2SeqTrainer):
         return metrics
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        if not self._has_adapters:
+        folder = Path(output_dir or self.args.output_dir)
+        if self.is_fsdp_enabled:
             super().save_model(output_dir, _internal_call)
         elif self.args.should_save:
-            model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
-            save_partial(model, Path(output_dir or self.args.output_dir))
+            save = save_partial if self._has_adapters else save_in_shards
+            save(self.accelerator.unwrap_model(self.model, keep_torch_compile=False), folder)
         if self.args.should_save:
-            self.tokenizers.save(output_dir or self.args.output_dir)
+            self.tokenizers.save(folder)
 
     def _load_from_checkpoint(self, *args: Any, **kwargs: Any) -> None:
-        # No public hook skips this. `trainer_for` has loaded the weights, and the Trainer cannot read a part of them.
-        if not self._has_adapters:
+        # No public hook skips this, and `trainer_for` has loaded the weights.
+        if self.is_fsdp_enabled:
             super()._load_from_checkpoint(*args, **kwargs)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import ctranslate2
 from filelock import FileLock
+from xxhash import xxh3_128
 
 from graftmt.store.cache import MODELS, cache_root, entries_of, evict, remove
 from graftmt.store.files import digest
@@ -15,7 +16,8 @@ from graftmt.store.folders import fill_cache_entry, is_intact
 from graftmt.store.hub import files_of_model
 
 # Raise this when the same checkpoint would be converted to other files.
-_LAYOUT = 2
+_LAYOUT = 3
+_SAMPLES, _SAMPLE_BYTES = 128, 4096
 
 
 @contextmanager
@@ -38,8 +40,15 @@ def cached_conversion(checkpoint: Path, variant: str, convert: Callable[[Path], 
 
 
 def _key(checkpoint: Path, variant: str) -> str:
-    # Hashing the weights would take longer than loading them. Unlike mtime, ctime changes under `cp -p` too.
-    # A file goes by its inode, so that its folder may be renamed.
     files = [file for file in files_of_model(checkpoint) if file.suffix != ".json" or file.name == "config.json"]
-    stamps = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files)]
-    return digest(_LAYOUT, stamps, variant, version("graftmt"), ctranslate2.__version__)
+    return digest(_LAYOUT, list(map(_stamp, files)), variant, version("graftmt"), ctranslate2.__version__)
+
+
+def _stamp(file: Path) -> tuple[int, int, str]:
+    """Hashing all of the weights would take longer than loading them. `cp -p` keeps a time, so some are hashed."""
+    stat, sample = file.stat(), xxh3_128()
+    with file.open("rb", buffering=0) as content:
+        for start in range(0, stat.st_size, max(stat.st_size // _SAMPLES, _SAMPLE_BYTES)):
+            content.seek(start)
+            sample.update(content.read(_SAMPLE_BYTES))
+    return stat.st_size, stat.st_mtime_ns, sample.hexdigest()

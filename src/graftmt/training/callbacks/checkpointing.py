@@ -13,6 +13,7 @@ from graftmt.config import TrainConfig
 from graftmt.errors import Interrupted
 from graftmt.model.checkpoints import mark_complete
 from graftmt.store.files import write_json
+from graftmt.store.links import link_equal_weights
 from graftmt.store.runs import STATE
 from graftmt.training.callbacks.signals import Signals
 from graftmt.training.job import Job
@@ -74,6 +75,8 @@ class Checkpointing(TrainerCallback):
         if self._processes.is_main:
             checkpoint = self._folder.path / f"checkpoint-{state.global_step}"
             save_state(checkpoint, self._folder, self._train, state)
+            for earlier in self._folder.checkpoints()[-1:]:
+                link_equal_weights(checkpoint, earlier)
             mark_complete(checkpoint)
             self._folder.update_record(saved_step=state.global_step)
             rotate(self._folder, self._train, state)
@@ -100,10 +103,10 @@ def save_state(newest: Path, folder: RunFolder, train: TrainConfig, state: Train
     write_json(newest / STATE, asdict(state))
 
 
-def rotate(folder: RunFolder, train: TrainConfig, state: TrainerState) -> None:
+def rotate(folder: RunFolder, train: TrainConfig, state: TrainerState, limit: int | None = None) -> None:
     """Only once the newest checkpoint is complete may an older one go."""
     checkpoints = folder.checkpoints()
-    if (limit := train.trainer_keys.get("save_total_limit") or 0) > 0:
+    if (limit := limit or train.trainer_keys.get("save_total_limit") or 0) > 0:
         always_kept = {checkpoints[-1], Ranking(train, state).best_of(checkpoints)}
         spare = [checkpoint for checkpoint in checkpoints if checkpoint not in always_kept]
         folder.delete_checkpoints(spare[: max(len(checkpoints) - limit, 0)])

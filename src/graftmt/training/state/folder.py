@@ -15,6 +15,7 @@ from graftmt.errors import UserError
 from graftmt.reports.run import read_samples
 from graftmt.store.files import atomic_file, read_json, user_path, write_json, write_text
 from graftmt.store.hub import CARD, RUN_RECORD
+from graftmt.store.links import link_or_copy
 from graftmt.store.model_files import model_files, resuming_files
 from graftmt.store.runs import FINAL, REPLACED, complete_checkpoints, number_of, numbered, replaced_runs
 from graftmt.training.state.ownership import SAMPLES, own_files, own_files_in
@@ -117,11 +118,12 @@ class RunFolder:
             write_text(path, _json_lines(row for row in read_samples(path) if row["step"] <= step))
 
     def stage(self, checkpoint: Path) -> Path:
-        """A copy of a checkpoint's model, which `publish` makes `final/`."""
+        """A checkpoint's model, in a folder that `publish` makes `final/`."""
         staged = self._cleared(_PARTIAL_FINAL)
-        # A copy: through a hard link, whatever is later written to final/ would change the checkpoint too.
         for file in model_files(checkpoint):
-            shutil.copy2(file, _counterpart(file, checkpoint, staged))
+            # Settings are edited in place, which through a link would change the checkpoint's too.
+            put = link_or_copy if file.suffix == ".safetensors" else shutil.copy2
+            put(file, _counterpart(file, checkpoint, staged))
         return staged
 
     def publish(self, texts: Mapping[str, str], card: str) -> None:
@@ -134,8 +136,11 @@ class RunFolder:
                 written.enter_context(atomic_file(self.path / name)).write_text(text, encoding="utf-8", newline="\n")
             if final.exists():
                 # An earlier final/ is this run's, and differs only in its weights, so it stays a complete model.
-                for file in model_files(staged):
-                    file.replace(_counterpart(file, staged, final))
+                files = {file: _counterpart(file, staged, final) for file in model_files(staged)}
+                for file, place in files.items():
+                    file.replace(place)
+                # Its weights may have been divided otherwise.
+                self.delete(set(model_files(final)) - set(files.values()))
             else:
                 staged.rename(final)
 
@@ -149,11 +154,7 @@ class RunFolder:
         copy = self._cleared(_PARTIAL_ASIDE)
         copy.mkdir()
         for file in files:
-            try:
-                _counterpart(file, root, copy).hardlink_to(file.resolve())
-            except OSError:
-                # FAT and many mounted buckets have no hard links.
-                shutil.copy2(file, _counterpart(file, root, copy))
+            link_or_copy(file, _counterpart(file, root, copy))
         return copy
 
     def _cleared(self, scratch_name: str) -> Path:

@@ -30,5 +30,7 @@ if __name__ == "__main__":
         recipe, settings = RUNS[name]
         run = Bench(options.work).train(name, common | settings, recipe)
         scores = (run["scores"][split][metric] for split in ("validation", "test") for metric in ("bleu", "chrf"))
-        rows.append([name, round(run["command_seconds"]), round(run["train_seconds"]), *scores])
-    print_table(["Run", "Whole command", "Training", "Dev BLEU", "Dev chrF", "Test BLEU", "Test chrF"], rows)
+        rows.append([name, round(run["command_seconds"]), round(run["train_seconds"]), run["optimiser_mb"], *scores])
+    print_table(
+        ["Run", "Whole command", "Training", "Optimiser MB", "Dev BLEU", "Dev chrF", "Test BLEU", "Test chrF"], rows
+    )

@@ -66,6 +66,7 @@ class Bench:
             if status:
                 raise subprocess.CalledProcessError(status, process.args)
             measured = {"command_seconds": time.perf_counter() - start, "peak_memory_mb": usage.ru_maxrss / 1024}
+            measured["optimiser_mb"] = sum(file.stat().st_size for file in folder.glob("*/optimizer.pt")) / 1e6
             for checkpoint in folder.glob("checkpoint-*"):
                 shutil.rmtree(checkpoint)
             return json.loads((folder / "results.json").read_text()) | measured

@@ -16,7 +16,10 @@ class StockTranslator:
     def __init__(self, checkpoint: Path, device: str = "cpu", batch_size: int = 32, **settings: Any) -> None:
         # cuDNN's attention is planned anew for each shape, which would slow the baseline for no good reason.
         torch.backends.cuda.enable_cudnn_sdp(False)
-        self.model = AutoModelForSeq2SeqLM.from_pretrained(checkpoint, use_kernels=False).to(device)
+        # A Llama or Qwen decoder comes with its modelling file.
+        self.model = AutoModelForSeq2SeqLM.from_pretrained(checkpoint, use_kernels=False, trust_remote_code=True).to(
+            device
+        )
         self.source = AutoTokenizer.from_pretrained(checkpoint / "source_tokenizer")
         self.target = AutoTokenizer.from_pretrained(checkpoint)
         self.batch_size = batch_size

@@ -18,6 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier export in DIR")
     add_quantization_argument(parser)
     parser.add_argument(
+        "--compact", action="store_true", help="int8, with only the two languages' tokens and the smallest good beam"
+    )
+    parser.add_argument(
         "--data",
         nargs="+",
         default=[],
@@ -38,6 +41,7 @@ def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
         user_path(arguments.output),
         config,
         quantization=arguments.quantization,
+        compact=arguments.compact,
         data_files=arguments.data,
         overwrite=arguments.overwrite,
     )
@@ -52,6 +56,14 @@ def _describe(report: dict[str, Any]) -> str:
     ]
     if precision:
         lines.append(f"In {precision}, {report['same_as_float32']} of {report['measured']} equal those in float32.")
+        for name, key in {
+            "Megabytes": "megabytes",
+            "Beams": "beams",
+            "Sentences a second": "sentences_per_second",
+        }.items():
+            lines.append(
+                f"{name}: {round(report[f'float32_{key}'], 1):,} in float32, {round(report[key], 1):,} in {precision}."
+            )
     if "bleu" in report:
         before, after = report["float32_bleu"], report["bleu"]
         lines.append(

@@ -25,7 +25,7 @@ _STOCK_MAX_LENGTH = 20
 _NO_CAP = {"max_length": None, "max_new_tokens": None}
 _BEAM_KEYS = ("early_stopping", "length_penalty")
 _SAMPLING_KEYS = ("temperature", "top_k", "top_p", "min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff")
-_ID_KEYS = (
+ID_KEYS = (
     "bad_words_ids",
     "begin_suppress_tokens",
     "eos_token_id",
@@ -159,7 +159,7 @@ def _check_ids(given: Settings, tokenizers: Tokenizers) -> None:
     for key, id_ in {"decoder_start_token_id": start, "bos_token_id": start, "pad_token_id": tokenizers.pad_id}.items():
         if given.get(key, id_) != id_:
             raise UserError(f"generate.{key} is {given[key]}, but this model's is fixed at {id_}. Remove it.")
-    for key in _ID_KEYS:
+    for key in ID_KEYS:
         if (largest := _largest_id(given.get(key))) and largest >= (size := tokenizers.target_side.size):
             raise UserError(f"generate.{key} holds {largest}, but the target tokenizer's ids end at {size - 1}.")
 

@@ -1,5 +1,6 @@
 """Writing a loaded model as a CTranslate2 folder, and checking the result against transformers."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from graftmt.decoding.ctranslate.engine import ENCODER_FOLDER, CTranslate2Engine
 from graftmt.decoding.ctranslate.graft import encoder_spec, graft_spec
 from graftmt.decoding.ctranslate.quantization import quantize_int8, sample_inputs
 from graftmt.decoding.ctranslate.seq2seq import seq2seq_spec
+from graftmt.decoding.ctranslate.vocabularies import Vocabularies
 from graftmt.decoding.engine import EngineOptions
 from graftmt.decoding.settings import resolve_settings
 from graftmt.decoding.transformers_engine import TransformersEngine
@@ -30,7 +32,7 @@ _TOLERANCE = 2e-3
 
 def write_checked_model(model: PreTrainedModel, tokenizers: Tokenizers, folder: Path) -> None:
     """In float32. CTranslate2 then translates, and transformers must find its output just as probable."""
-    _save(_spec(model, tokenizers), folder)
+    _save(_with_tokens(_spec(model, tokenizers), tokenizers), folder)
     sources = _probe_ids(tokenizers, _CHECK_SENTENCES)
     # Faults in the handling of positions show only far from the start.
     sources.append(tokenizers.truncate_source(sources[0][:-1] * tokenizers.max_source_tokens + sources[0][-1:]))
@@ -43,16 +45,23 @@ def write_checked_model(model: PreTrainedModel, tokenizers: Tokenizers, folder: 
         _save(encoder_spec(model), folder / ENCODER_FOLDER, "int8")
 
 
-def quantize_model(model: PreTrainedModel, tokenizers: Tokenizers, folder: Path, quantization: str) -> None:
-    """Replace the model that `write_checked_model` left in `folder`."""
-    spec = _spec(model, tokenizers)
+def quantize_model(
+    model: PreTrainedModel, tokenizers: Tokenizers, folder: Path, quantization: str, kept: Vocabularies | None = None
+) -> None:
+    """Replace the model that `write_checked_model` left in `folder`. With `kept`, it has only those tokens."""
+    spec, inputs = _spec(model, tokenizers), {}
     if quantization == "int8":
         sources = _probe_ids(tokenizers, _CALIBRATION_SENTENCES)
         inputs = sample_inputs(model, spec, lambda: _score_differences(model, tokenizers, folder, sources))
+    if kept:
+        kept.trim(spec)
+        # The copy of the encoder would be a fifth of the size, and CTranslate2 prefers a shared vocabulary's file.
+        shutil.rmtree(folder / ENCODER_FOLDER, ignore_errors=True)
+        (folder / "shared_vocabulary.json").unlink(missing_ok=True)
+    if quantization == "int8":
         quantize_int8(spec, inputs, has_bridge=isinstance(model, EncoderDecoderModel))
-        _save(spec, folder)
-    else:
-        _save(spec, folder, quantization)
+    _with_tokens(spec, kept.tokenizers if kept else tokenizers)
+    _save(spec, folder, None if quantization == "int8" else quantization)
 
 
 def _score_differences(
@@ -86,6 +95,14 @@ def _probe_ids(tokenizers: Tokenizers, count: int) -> list[list[int]]:
 
 def _spec(model: PreTrainedModel, tokenizers: Tokenizers) -> TransformerSpec:
     spec = graft_spec(model) if isinstance(model, EncoderDecoderModel) else seq2seq_spec(model, tokenizers)
+    # Recorded as in a checkpoint's config, so that the same checks refuse a limit past an export's positions.
+    for stack in ("encoder", "decoder"):
+        positions = within_positions(sys.maxsize, stack, model.config.to_dict())
+        spec.config.add_attribute(stack, {"max_position_embeddings": positions})
+    return spec
+
+
+def _with_tokens(spec: TransformerSpec, tokenizers: Tokenizers) -> TransformerSpec:
     target = _vocabulary(tokenizers.target_side, spec.get_target_vocabulary_size())
     spec.register_source_vocabulary(_vocabulary(tokenizers.source_side, spec.get_source_vocabulary_size()[0]))
     spec.register_target_vocabulary(target)
@@ -94,10 +111,6 @@ def _spec(model: PreTrainedModel, tokenizers: Tokenizers) -> TransformerSpec:
     # CTranslate2 would add an unknown token that the vocabulary lacks, past the end of the output layer.
     unknown = tokenizers.target_side.roles.get("unk_token")
     spec.config.unk_token = unknown if unknown in target else spec.config.eos_token
-    # Recorded as in a checkpoint's config, so that the same checks refuse a limit past an export's positions.
-    for stack in ("encoder", "decoder"):
-        positions = within_positions(sys.maxsize, stack, model.config.to_dict())
-        spec.config.add_attribute(stack, {"max_position_embeddings": positions})
     return spec
 
 

@@ -49,13 +49,15 @@ def graft_spec(model: PreTrainedModel) -> TransformerSpec:
     projection = Affine.of(model.enc_to_dec_proj) if hasattr(model, "enc_to_dec_proj") else None
     attentions = cross_attentions(decoder)
     for index, layer_spec in enumerate(spec.decoder.layer[: len(layers_of(decoder))]):
-        if cross := attentions.get(index):
+        cross = attentions.get(index)
+        if cross and any(tensor.any() for tensor in cross.output):
             # Whatever the decoder's own attention is like, the grafted one is plain.
             layer_spec.attention = MultiHeadAttentionSpec()
             _set_attention(layer_spec.attention, cross, cross.query, _stacked(cross.key, cross.value).after(projection))
         else:
-            layer_spec.attention = _silent_attention(model)
+            layer_spec.attention = _silent_attention(model, cross.norm if cross else None)
     if head:
+        spec.decoder.layer[-1].attention = _silent_attention(model)
         _set_head(spec.decoder, head)
     for name, weight in decoder.get_output_embeddings().named_parameters():
         setattr(spec.decoder.projection, name, weight)
@@ -120,20 +122,19 @@ def _set_head(spec: TransformerDecoderSpec, head: Head) -> None:
     dense = Affine.of(head.dense).after(Affine(torch.diag(before.gamma / _HEAD_INPUT_SCALE), before.beta))
     plain = nn.LayerNorm(width)
     _set_norm(before, plain)
-    for attention, like in ((extra.self_attention, last.self_attention), (extra.attention, last.attention)):
-        _set_norm(attention.layer_norm, plain)
-        for linear, shaped in zip(attention.linear, like.linear, strict=True):
-            linear.weight, linear.bias = torch.zeros_like(shaped.weight), torch.zeros_like(shaped.bias)
+    _set_norm(extra.self_attention.layer_norm, plain)
+    for linear, shaped in zip(extra.self_attention.linear, last.self_attention.linear, strict=True):
+        linear.weight, linear.bias = torch.zeros_like(shaped.weight), torch.zeros_like(shaped.bias)
     extra.attention.layer_norm.gamma = plain.weight * _HEAD_INPUT_SCALE
     outer = Affine(torch.eye(width) * _HEAD_OUTPUT_SCALE, torch.zeros(width))
     _set_ffn(extra.ffn, FeedForward(dense, outer, head.norm))
 
 
-def _silent_attention(model: PreTrainedModel) -> MultiHeadAttentionSpec:
+def _silent_attention(model: PreTrainedModel, norm: nn.LayerNorm | None = None) -> MultiHeadAttentionSpec:
     """CTranslate2 wants cross-attention in every layer. This one adds nothing, and its heads are one number wide."""
     spec, decoder = MultiHeadAttentionSpec(head_dim=1), model.decoder.config
     heads, width, source_width = decoder.num_attention_heads, decoder.hidden_size, model.encoder.config.hidden_size
-    _set_norm(spec.layer_norm, nn.LayerNorm(width))
+    _set_norm(spec.layer_norm, norm or nn.LayerNorm(width))
     for linear, shape in zip(spec.linear, [(heads, width), (2 * heads, source_width), (width, heads)], strict=True):
         _set_linear(linear, Affine(torch.zeros(shape), torch.zeros(shape[0])))
     return spec

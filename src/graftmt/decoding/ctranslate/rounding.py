@@ -9,7 +9,8 @@ _BLOCK_COLUMNS = 64
 
 
 def row_scales(weight: Tensor, levels: int) -> Tensor:
-    return levels / weight.abs().amax(1).clamp(min=1e-12)
+    # CTranslate2 stores equal tensors once, and then loses the scales of a zero matrix that shares only those.
+    return levels / weight.abs().amax(1).clamp(min=1e-12 * weight.shape[1])
 
 
 def round_to_fit_inputs(weight: Tensor, inputs: Tensor, levels: int) -> Tensor:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from graftmt.corpus.digests import DIGESTS
 from graftmt.corpus.splits import split_path
+from graftmt.dataset.token_counts import TOKEN_COUNTS
 from graftmt.store.hub import FROZEN_WEIGHTS, RECORD_FILE
 from graftmt.store.model_files import CONFIG, saved_files
 from graftmt.store.runs import FINAL, STATE, numbered
@@ -56,7 +57,7 @@ def in_the_way(run: Path, record: Record, earlier: Record | None, *, is_resumed:
 
 def _description(run: Path, record: Record) -> list[Path]:
     frozen = [FROZEN_WEIGHTS] if record.settings.get("model.lora") else []
-    names: list[str | Path] = [SETTINGS, "dropped.csv", DIGESTS, SAMPLES, *frozen]
+    names: list[str | Path] = [SETTINGS, "dropped.csv", DIGESTS, TOKEN_COUNTS, SAMPLES, *frozen]
     return [*(run / name for name in names), *(split_path(run, name) for name in record.sets)]
 
 

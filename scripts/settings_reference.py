@@ -5,7 +5,7 @@ from pathlib import Path
 
 from graftmt.config import DataConfig, GenerateConfig, ModelConfig, TrainConfig, WandbConfig
 from graftmt.config.cleaning import CleanConfig
-from graftmt.config.data import Corpus
+from graftmt.config.data import Corpus, Synthetic
 from graftmt.config.model import LoraConfig, RandomDecoderConfig
 from graftmt.config.section import Section
 from graftmt.config.tokenizer import TokenizerConfig
@@ -23,6 +23,7 @@ SECTIONS = {
     "`model.lora`": (LoraConfig, "[LoRA](models.md#lora). `model.lora: 16` is short for `{rank: 16}`."),
     "`data`": (DataConfig, "[Data](data.md) covers the formats, and [Cleaning](cleaning.md) the validation split."),
     "A corpus": (Corpus, "A corpus in `data.train`, `data.validation` or `data.test` may be a mapping of these."),
+    "`data.synthetic`": (Synthetic, "A list of these. See [Synthetic pairs](training.md#synthetic-pairs)."),
     "`data.clean`": (CleanConfig, "[Cleaning](cleaning.md#rules) defines each rule."),
     "`train`": (
         TrainConfig,

@@ -7,7 +7,17 @@ from filelock import FileLock, Timeout
 
 from graftmt.config import load_config
 from graftmt.errors import UserError, printable
-from graftmt.store.cache import CONTENTS, CORPORA, TABLES, cache_root, entries_of, max_bytes, remove, size_of
+from graftmt.store.cache import (
+    CONTENTS,
+    CORPORA,
+    TABLES,
+    TRANSLATIONS,
+    cache_root,
+    entries_of,
+    max_bytes,
+    remove,
+    size_of,
+)
 
 SETTINGS = ("data.cache_dir",)
 
@@ -18,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     chosen = load_config(None, overrides).data.cache_dir
-    parts = [cache_root(chosen if name in (CORPORA, TABLES) else None) / name for name in CONTENTS]
+    parts = [cache_root(chosen if name in (CORPORA, TABLES, TRANSLATIONS) else None) / name for name in CONTENTS]
     for part in parts:
         entries, limit = entries_of(part), max_bytes(part.name)
         size = f"{sum(map(size_of, entries)) / 1e9:.2f} GB" + f" of {limit / 1e9:g}" * math.isfinite(limit)
@@ -28,8 +38,9 @@ def run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     for part in parts:
         for entry in entries_of(part):
             try:
-                # A corpus has a lock of its own, and the models share one.
-                with FileLock((entry if part.name == CORPORA and entry.is_dir() else part) / "lock", blocking=False):
+                # The converted models share one lock.
+                has_lock = part.name in (CORPORA, TRANSLATIONS) and entry.is_dir()
+                with FileLock((entry if has_lock else part) / "lock", blocking=False):
                     remove(entry)
             except Timeout:
                 raise UserError(f"Another command is writing in {part}. Wait for it, and clear again.") from None

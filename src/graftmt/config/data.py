@@ -47,6 +47,10 @@ def _columns_by_side(value: Any) -> Any:
     return value
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value or None
+
+
 Language = Annotated[str, AfterValidator(_language_tag)]
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Columns = Annotated[dict[str, int | str], BeforeValidator(_columns_by_side)]
@@ -87,6 +91,21 @@ class Corpus(Section):
         return self
 
 
+class Synthetic(Section):
+    """Text that a trained model translates, to make more pairs."""
+
+    text: str | list[str]
+    """Files or globs in one language, one sentence a line."""
+    model: str
+    """A run, a checkpoint, an export or a hub id that translates that language into the other."""
+    keep: float = Field(0.8, gt=0, le=1)
+    """The share to keep of the translations that have no flag, the most confident first."""
+    weight: PositiveFloat = 1.0
+    """How often each of these pairs is sampled, relative to a real pair of weight 1."""
+    max_sentences: PositiveInt = 1_000_000
+    """Of a longer text, an even sample is translated."""
+
+
 CorpusSetting = str | Corpus | list[str | Corpus]
 """A file, glob, folder, hub id or `starter`; a corpus with its own settings; or a list of them."""
 
@@ -115,6 +134,8 @@ class DataConfig(Section):
     """Pairs that are scored once, after training."""
     monolingual: str | list[str] | None = None
     """Files or globs of target-language text, one sentence a line."""
+    synthetic: Annotated[list[Synthetic] | None, BeforeValidator(_listed)] = None
+    """Texts, each with a model that translates it into more pairs: back-translation or distillation."""
     glossary: str | None = None
     """A file of terms and their translations, in two columns. It is saved with the model, which then uses it."""
     columns: Columns | None = None

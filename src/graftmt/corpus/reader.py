@@ -63,6 +63,12 @@ def text_files(patterns: str | list[str] | None, fix: str = "Save its sentences 
     return files
 
 
+def plain_texts(data: DataConfig) -> dict[str, list[str]]:
+    """The paths and globs of unpaired text, by setting."""
+    synthetic = [name for entry in data.synthetic or () for name in names_of(entry.text)]
+    return {"data.monolingual": names_of(data.monolingual)} | ({"data.synthetic": synthetic} if synthetic else {})
+
+
 def weighted_corpora(data: DataConfig) -> list[tuple[CorpusSetting, float]]:
     """The entries of `data.train`. Neighbours that are plain names count as one corpus, of weight 1."""
     return [(corpus, corpus.weight) for corpus in corpora_of(data.train)]
@@ -96,10 +102,11 @@ def check_corpora(data: DataConfig) -> None:
                 _sources(setting, data, split)
         except UserError as error:
             faults.append(f"{key}: {error}")
-    try:
-        text_files(data.monolingual)
-    except UserError as error:
-        faults.append(f"data.monolingual: {error}")
+    for key, patterns in plain_texts(data).items():
+        try:
+            text_files(patterns)
+        except UserError as error:
+            faults.append(f"{key}: {error}")
     if faults:
         raise UserError("\n".join(faults))
 

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 # Raise this when the same settings would give another result.
 FORMAT_VERSION = 3
-_READ_BY_EACH_RUN = ("monolingual", "glossary", "cache_dir", "num_workers")
+_READ_BY_EACH_RUN = ("monolingual", "synthetic", "glossary", "cache_dir", "num_workers")
 # A run opens its corpus when it starts, and a corpus that is open outlives its files. A queued job may need longer.
 _IN_USE_SECONDS = 24 * 3600
 

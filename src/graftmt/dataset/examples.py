@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from datasets import Dataset
 
 Example = dict[str, np.ndarray]
@@ -29,6 +30,10 @@ class ExampleSource:
     @property
     def per_epoch(self) -> int:
         return sum(count for _, count in self.draws)
+
+    @property
+    def mean_tokens(self) -> float:
+        return sum(pc.mean(pc.list_value_length(ids)).as_py() for ids in (self.input_ids, self.labels))
 
 
 def real_pairs(pairs: Dataset, weights: Sequence[float] = (1.0,)) -> ExampleSource:

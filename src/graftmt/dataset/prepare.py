@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,9 @@ from graftmt.corpus.statistics import describe_sizes
 from graftmt.corpus.table import text_pairs
 from graftmt.dataset.cache import build_once, entry_for
 from graftmt.dataset.encoding import IDS, check_on_sample, encode_pairs, is_overlong
+from graftmt.dataset.examples import ExampleSource
 from graftmt.dataset.similarity import SentenceSimilarity
+from graftmt.dataset.token_counts import save_token_counts
 from graftmt.errors import UserError
 from graftmt.progress import activity
 from graftmt.store.files import atomic_file, digest, read_json, write_json
@@ -57,13 +59,16 @@ class PreparedCorpus:
     folder: Path
     moved: dict[str, str]
     """Where each file is now, by where it was when the cache's entry was built."""
+    synthetic: Sequence[ExampleSource] = ()
+    """The pairs of `data.synthetic`."""
 
     @property
     def held_out(self) -> dict[str, TextPairs]:
         return {**self.validation, **({"test": self.test} if self.test else {})}
 
     def save_to_run(self, folder: Path | str) -> None:
-        """Copy the dropped rows, the held-out sets and the digests of the rest, so that a run outlives the cache."""
+        """Copy the dropped rows, the held-out sets and what is kept of the rest, so that a run outlives the cache."""
+        save_token_counts(Path(folder), self.train.data.table)
         sets = (split_path(self.folder, name) for name in saved_splits(self.folder))
         for file in [self.folder / DIGESTS, *sets]:
             with atomic_file(Path(folder) / file.relative_to(self.folder)) as copy:

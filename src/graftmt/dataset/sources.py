@@ -22,4 +22,4 @@ def example_sources(
     if train.stand_ins_per_pair:
         made_up.append(pairs_with_spans(corpus.train, tokenizers, held_out))
         made_up.append(pairs_with_stand_ins(corpus.train, tokenizers, train.stand_ins_per_pair, held_out))
-    return [real, *filter(None, made_up)]
+    return [real, *filter(None, made_up), *corpus.synthetic]

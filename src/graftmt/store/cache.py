@@ -11,13 +11,19 @@ from graftmt.errors import UserError
 from graftmt.store.files import user_path
 
 CORPORA, MODELS, TABLES, DATA_SETS = "corpora", "ctranslate2", "python-tables", "datasets"
+TRANSLATIONS = "translations"
 CONTENTS = {
     CORPORA: "Prepared corpora",
     MODELS: "Converted models",
+    TRANSLATIONS: "Synthetic pairs",
     TABLES: "Data that was given in Python",
     DATA_SETS: "Where hub data sets lie",
 }
-_LIMITS = {CORPORA: ("GRAFTMT_CORPUS_CACHE_GB", 20), MODELS: ("GRAFTMT_MODEL_CACHE_GB", 10)}
+_LIMITS = {
+    CORPORA: ("GRAFTMT_CORPUS_CACHE_GB", 20),
+    MODELS: ("GRAFTMT_MODEL_CACHE_GB", 10),
+    TRANSLATIONS: ("GRAFTMT_TRANSLATION_CACHE_GB", 10),
+}
 # An entry or its scratch. GRAFTMT_CACHE may name a folder in which users keep files of their own.
 _OUR_NAME = re.compile(r"\.?[0-9a-f]{24}(\..+)?")
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from graftmt.config import Config, load_config
 from graftmt.config.loading import dotted
-from graftmt.corpus.reader import corpus_files, held_out_test_corpus, text_files, validation_corpora
+from graftmt.corpus.reader import corpus_files, held_out_test_corpus, plain_texts, text_files, validation_corpora
 from graftmt.errors import UserError
 from graftmt.store.files import digest, file_digest, user_path
+from graftmt.store.hub import files_of_model
 from graftmt.store.runs import find_checkpoint
 from graftmt.sweeps.checks import config_of
 
@@ -70,7 +71,11 @@ def _files(config: Config) -> Iterator[tuple[str, list[Path]]]:
         yield "data.validation", [file for corpus in sets for file in corpus_files(corpus, data, "validation")]
         # Trials never score the test set, but it decides which training pairs they drop.
         yield "data.test", corpus_files(test, data, "test") if (test := held_out_test_corpus(data)) else []
-    yield "data.monolingual", text_files(data.monolingual)
+    for key, patterns in plain_texts(data).items():
+        yield key, text_files(patterns)
+    for number, entry in enumerate(data.synthetic or (), 1):
+        if user_path(entry.model).is_dir():
+            yield f"data.synthetic's model {number}", files_of_model(find_checkpoint(entry.model))
     if data.glossary:
         yield "data.glossary", corpus_files(data.glossary, data)
     for key in _MODELS:

@@ -18,6 +18,7 @@ from graftmt.tokenization.loading import load_tokenizers
 from graftmt.tokenization.pair import Tokenizers
 from graftmt.training.arguments import best_metric, checked_trainer_keys
 from graftmt.training.planning.plan import scored_sets
+from graftmt.training.synthetic import synthetic_pairs
 
 
 def check_settings(config: Config) -> None:
@@ -41,7 +42,7 @@ def prepare_inputs(config: Config) -> tuple[Tokenizers, PreparedCorpus]:
     restore_folded(tokenizers.target_side, corpus.train.data["target"])
     _check_scoring(config, tokenizers, corpus)
     _download_weights(config.model)
-    return tokenizers, corpus
+    return tokenizers, replace(corpus, synthetic=synthetic_pairs(config, tokenizers, list(corpus.held_out.values())))
 
 
 def model_names(config: Config) -> dict[str, str]:
@@ -50,6 +51,9 @@ def model_names(config: Config) -> dict[str, str]:
     names = {f"model.{key}": getattr(config.model, key) for key in (*keys, "source_tokenizer", "target_tokenizer")}
     if config.data.clean.misaligned:
         names["data.clean.embedding_model"] = config.data.clean.embedding_model
+    names |= {
+        f"data.synthetic's model {number}": each.model for number, each in enumerate(config.data.synthetic or (), 1)
+    }
     return {key: name for key, name in names.items() if name not in (None, RANDOM)}
 
 

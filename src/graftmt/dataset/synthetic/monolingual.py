@@ -52,7 +52,7 @@ def load_monolingual(
     """
     if not data.monolingual:
         return None
-    lines, read = _sample(_lines(data, held_out))
+    lines, read = even_sample(_lines(data, held_out), MAX_SENTENCES)
     table = keyed_texts(lines)
     references = [keyed_texts(map(normalize, pairs.references)) for pairs in held_out]
     leaked = shares_sentence(table, references)
@@ -127,13 +127,13 @@ def _in_other_script(texts: pa.Array, data: DataConfig) -> np.ndarray:
     return wrong_script(pa.chunked_array([texts]), data.target_lang if data.clean.wrong_script else None)
 
 
-def _sample(lines: Iterator[str]) -> tuple[list[str], int]:
-    """An even sample of at most `MAX_SENTENCES` lines, and how many there were."""
+def even_sample(lines: Iterator[str], most: int) -> tuple[list[str], int]:
+    """At most `most` of the lines, and how many there were."""
     rng, count = random.Random(0), 0
     kept: list[str] = []
     for count, line in enumerate(lines, 1):
-        if count <= MAX_SENTENCES:
+        if count <= most:
             kept.append(line)
-        elif (index := rng.randrange(count)) < MAX_SENTENCES:
+        elif (index := rng.randrange(count)) < most:
             kept[index] = line
     return kept, count

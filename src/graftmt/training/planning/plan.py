@@ -48,6 +48,8 @@ class Plan:
     speed: float | None
     is_divisible: bool
     """Whether the number of passes in a step is ours to choose."""
+    has_save_limit: bool
+    """Whether the user has said how many checkpoints to keep."""
 
     def divide(self, tokens: int, passes: int) -> None:
         self.batches.accumulation = passes
@@ -99,13 +101,17 @@ def plan_run(
     )
     settings = with_intervals(settings, steps, scoring.evaluation)
     is_divisible = config.train.max_batch_tokens == config.train.gradient_accumulation_steps == "auto"
-    return Plan(settings, corpus, tokenizers, hardware, batches, steps, scoring, speed, is_divisible)
+    has_save_limit = "save_total_limit" in config.train.trainer_keys
+    return Plan(settings, corpus, tokenizers, hardware, batches, steps, scoring, speed, is_divisible, has_save_limit)
 
 
 def _size_of(corpus: PreparedCorpus) -> CorpusSize:
     table = corpus.train.with_format("arrow")[:]
     weights = np.array(corpus.weights)[table["corpus"].to_numpy()]
     lengths = sum(table[f"{side}_length"].to_numpy() for side in SIDES)
+    for source in corpus.synthetic:
+        weights = np.append(weights, source.per_epoch)
+        lengths = np.append(lengths, source.mean_tokens)
     return CorpusSize(max(round(weights.sum()), 1), float(np.average(lengths, weights=weights)))
 
 

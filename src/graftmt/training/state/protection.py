@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from graftmt.config import Config
-from graftmt.corpus.reader import corpus_files, text_files, validation_corpora
+from graftmt.corpus.reader import corpus_files, plain_texts, text_files, validation_corpora
 from graftmt.errors import UserError
 from graftmt.store.files import user_path
 from graftmt.store.folders import is_model_name
@@ -49,7 +49,7 @@ def _inputs(config: Config) -> dict[Path, str]:
     """Each file or folder that the run reads, with its setting."""
     data = config.data
     inputs = {user_path(name): key for key, name in model_names(config).items()}
-    inputs |= dict.fromkeys(text_files(data.monolingual), "data.monolingual")
+    inputs |= {file: key for key, patterns in plain_texts(data).items() for file in text_files(patterns)}
     inputs |= {user_path(data.glossary): "data.glossary"} if data.glossary else {}
     corpora = [("train", data.train), ("test", data.test)]
     for split, corpus in [*corpora, *(("validation", corpus) for corpus in validation_corpora(data).values())]:

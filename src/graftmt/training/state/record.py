@@ -19,6 +19,7 @@ ELSEWHERE = "choose another train.output_dir"
 _DIVISION = ("train.max_batch_tokens", "train.gradient_accumulation_steps")
 # These follow the run's length, or a short trial would leave its frequent evaluations to the long run that extends it.
 _INTERVALS = ("train.logging_steps", "train.eval_steps", "train.save_steps")
+_UNPINNED = (*_DIVISION, *_INTERVALS, "train.save_total_limit")
 _LENGTH = ("train.num_train_epochs", "train.max_steps", "train.minutes", "train.early_stopping_patience")
 _MAY_CHANGE = {
     "length": " ".join(_LENGTH),
@@ -29,7 +30,7 @@ _MAY_CHANGE = {
     "train.eval_strategy train.eval_delay train.eval_on_start",
     "saving": "train.output_dir train.save_* data.cache_dir",
     "compared by what is read, so that files may move": "data.train data.validation data.test data.monolingual "
-    "data.glossary data.columns data.encoding",
+    "data.synthetic data.glossary data.columns data.encoding",
 }
 _FREE = (*_DIVISION, *" ".join(_MAY_CHANGE.values()).split())
 # Settings that a stored run may lack, with the value that does what that run did.
@@ -112,7 +113,7 @@ class Record:
             if before.get(name) != now.get(name)
         ]
         if self.data["pairs"] == earlier.data["pairs"]:
-            return "The data differs: the text of data.monolingual or data.glossary, or a weight in data.train."
+            return "The data differs: data.monolingual, data.synthetic, data.glossary, or a weight in data.train."
         details = "; ".join(sizes) or "the text or order of data.train, data.validation or data.test, or a tokenizer"
         return f"The data differs: {details}."
 
@@ -136,7 +137,7 @@ def describe_run(asked: Config, plan: Plan, *, overwrite: bool) -> Record:
         chosen={
             key: given.get(key)
             for key, value in settings.items()
-            if given.get(key) in ("auto", None) and given.get(key) != value and key not in (*_DIVISION, *_INTERVALS)
+            if given.get(key) in ("auto", None) and given.get(key) != value and key not in _UNPINNED
         },
         data=describe_data(plan),
         sets=list(plan.corpus.held_out),

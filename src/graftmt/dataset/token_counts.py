@@ -15,9 +15,10 @@ _COLUMNS = {"source": "input_ids", "target": "labels"}
 
 
 def save_token_counts(run: Path, pairs: pa.Table) -> None:
-    counted = {side: pc.value_counts(pc.list_flatten(pairs[column])) for side, column in _COLUMNS.items()}
+    counted = (pc.value_counts(pc.list_flatten(pairs[column])) for column in _COLUMNS.values())
+    source, target = (np.stack([each.field(0), each.field(1)], 1) for each in counted)
     with atomic_file(run / TOKEN_COUNTS) as new, new.open("wb") as file:
-        np.savez(file, **{side: np.stack([each.field(0), each.field(1)], 1) for side, each in counted.items()})
+        np.savez(file, source=source, target=target)
 
 
 def read_token_counts(run: Path | None) -> dict[str, dict[int, int]]:

@@ -118,6 +118,10 @@ class _Export:
             self.settings = self.settings | {"num_beams": beams}
             self._save_text_settings()
             rounded, after = self._measure(sources)
+            if smaller_beams:
+                logger.info(
+                    "Beam %d: BLEU %.2f, %.1f sentences a second.", beams, after["bleu"], after["sentences_per_second"]
+                )
             if after.get("bleu", 0) >= before.get("bleu", 0) - _MOST_BLEU_LOST:
                 break
         report |= {"measured": len(sources), "same_as_float32": _count_same(exact, rounded)}

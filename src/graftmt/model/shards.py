@@ -24,7 +24,7 @@ def save_in_shards(model: PreTrainedModel, folder: Path) -> None:
     for shard, part in parts.items():
         model.save_pretrained(folder, state_dict=part, max_shard_size=sum(sizes))
         (folder / "model.safetensors").replace(_unnamed(shard))
-    places = {}
+    places: dict[str, str] = {}
     for shard in parts:
         with safe_open(_unnamed(shard).replace(shard), "pt") as saved:
             places |= dict.fromkeys(saved.keys(), shard.name)

@@ -1,6 +1,6 @@
 """The vocabularies of a compact export: the tokens that it keeps, and all that names a token by its id."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -22,7 +22,7 @@ class Vocabularies:
         """`counts` are those of the training corpus's tokens, by side."""
         source, target = tokenizers.source_side, tokenizers.target_side
         languages = tokenizers.source_lang, tokenizers.target_lang
-        read: dict[int, float] = Counter(counts["source"])
+        read = defaultdict[int, float](float, counts["source"])
         words = source.encode(target.decode([[id_] for id_ in counts["target"]]), framed=False)
         for ids, count in zip(words, counts["target"].values(), strict=True):
             for id_ in ids:

@@ -18,6 +18,7 @@ from transformers import TrainerCallback
 from graftmt import api
 from graftmt.cli.main import main
 from graftmt.model.checkpoints import load_model
+from graftmt.store.model_files import model_files
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -182,7 +183,7 @@ def snapshot(folder):
 
 
 def weights_in(model):
-    files = sorted(model.glob("model*.safetensors"))
+    files = [file for file in model_files(model) if file.suffix == ".safetensors"]
     assert files
     return [file.read_bytes() for file in files]
 

@@ -42,6 +42,7 @@ def run(tmp_path_factory, toy_checkpoint):
         "generate.num_beams": 2,
         "wandb.mode": "disabled",
         "train.output_dir": folder / "run",
+        "train.save_total_limit": 2,
         "train.metrics": ["bleu", "chrf", "rouge"],
         "train.per_device_train_batch_size": 8,
         "train.max_steps": 4,

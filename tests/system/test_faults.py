@@ -59,7 +59,7 @@ def test_a_disk_that_fills_during_a_save(toy_command, run_folder, unbroken, shar
 
 
 def test_a_disk_that_fills_after_the_last_step_spares_the_earlier_result(toy_command, finished, unbroken):
-    job = Job(toy_command(max_steps=14), At(14, partial(limit_files_to, 100_000), "on_train_end"))
+    job = Job(toy_command(max_steps=14), At(14, partial(limit_files_to, 5000), "on_train_end"))
     assert job.wait() == [2]
     assert "The disk is full" in job.log() and not list(finished.glob(".*partial"))
     assert (read(finished), snapshot(finished / "final")) == (read(unbroken), snapshot(unbroken / "final"))

@@ -3,6 +3,7 @@ import os
 import random
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -95,7 +96,10 @@ def test_stock_transformers_runs_a_llama_graft_without_this_package_or_peft(toy_
     assert train_here(toy_command(model__decoder=tiny_decoder(tmp_path / "llama", "llama"), model__lora=4)) == 0
     sources = [source for source, _ in toy_pairs(10, seed=9)]
     stock = run(sys.executable, "-c", STOCK_TRANSLATE, run_folder / "final", input=json.dumps(sources))
-    assert json.loads(stock.stdout) == Translator.load(run_folder, raw=True, device="cpu").translate(sources)
+    wanted, load = json.loads(stock.stdout), partial(Translator.load, run_folder, raw=True, device="cpu")
+    assert load(engine="transformers").translate(sources) == wanted
+    # After a forced token, CTranslate2's beams pass over an empty translation unless it is the likeliest.
+    assert any(wanted) and all(one in ("", other) for one, other in zip(wanted, load().translate(sources), strict=True))
 
 
 def test_the_final_scores_load_convert_and_translate_nothing_twice(toy_command, run_folder, monkeypatch, capsys):

@@ -14,6 +14,9 @@ _LEAST_FROZEN_SHARE = 0.1
 def save_in_shards(model: PreTrainedModel, folder: Path) -> None:
     """As `save_pretrained` does, and in a layout that `from_pretrained` reads."""
     state, weights = model.state_dict(), model.named_parameters(remove_duplicate=False)
+    # Marian's positions are frozen, but never written.
+    for name in model._keys_to_ignore_on_save or ():
+        state.pop(name, None)
     frozen = {name: state.pop(name) for name, weight in weights if not weight.requires_grad and name in state}
     sizes = [sum(tensor.nbytes for tensor in part.values()) for part in (frozen, state)]
     if sizes[0] < _LEAST_FROZEN_SHARE * sum(sizes):

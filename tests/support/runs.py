@@ -19,6 +19,19 @@ def toy_command(tiny_parts, toy_csv, run_folder):
     return partial(toy_arguments, tiny_parts, toy_csv, run_folder)
 
 
+@pytest.fixture
+def learnt_run(toy_checkpoint, run_folder):
+    """The model that has learnt the toy task, as a run with 30 validation pairs."""
+    from graftmt.corpus.splits import TextPairs, save_split
+    from tests.support.toy import toy_pairs
+
+    shutil.copytree(toy_checkpoint, run_folder / "final")
+    for name in ("config.yaml", "run.json"):
+        (run_folder / name).write_text("{}")
+    save_split(run_folder, "validation", TextPairs(*map(list, zip(*toy_pairs(30, seed=1), strict=True))))
+    return run_folder
+
+
 @pytest.fixture(scope="session")
 def unbroken(tiny_parts, toy_csv, tmp_path_factory):
     """That run, from start to end. Only to be read."""

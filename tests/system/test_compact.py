@@ -8,7 +8,6 @@ import pytest
 from graftmt import Translator
 from graftmt.cli.main import main
 from graftmt.config import load_config
-from graftmt.corpus.splits import TextPairs, save_split
 from graftmt.dataset.token_counts import TOKEN_COUNTS, read_token_counts
 from graftmt.decoding.ctranslate import vocabularies
 from graftmt.evaluation import export as exporting
@@ -20,12 +19,8 @@ SOURCES, TARGETS = map(list, zip(*toy_pairs(30, seed=1), strict=True))
 
 
 @pytest.fixture
-def run(toy_checkpoint, tmp_path):
-    shutil.copytree(toy_checkpoint, tmp_path / "run" / "final")
-    for name in ("config.yaml", "run.json"):
-        (tmp_path / "run" / name).write_text("{}")
-    save_split(tmp_path / "run", "validation", TextPairs(SOURCES, TARGETS))
-    return tmp_path / "run"
+def run(learnt_run):
+    return learnt_run
 
 
 @pytest.fixture

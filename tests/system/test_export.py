@@ -12,7 +12,6 @@ from tokenizers import Tokenizer
 
 from graftmt import Translator
 from graftmt.cli.main import main
-from graftmt.corpus.splits import TextPairs, save_split
 from graftmt.model.assembly import build_model
 from graftmt.model.checkpoints import save_checkpoint
 from graftmt.tokenization.loading import load_tokenizers
@@ -25,12 +24,8 @@ SOURCES, TARGETS = map(list, zip(*PAIRS, strict=True))
 
 
 @pytest.fixture
-def run(toy_checkpoint, tmp_path):
-    shutil.copytree(toy_checkpoint, tmp_path / "run" / "final")
-    for name in ("config.yaml", "run.json"):
-        (tmp_path / "run" / name).write_text("{}")
-    save_split(tmp_path / "run", "validation", TextPairs(SOURCES, TARGETS))
-    return tmp_path / "run"
+def run(learnt_run):
+    return learnt_run
 
 
 def export(checkpoint, output, *options):

@@ -24,6 +24,7 @@ from graftmt.model.checkpoints import load_model
 from graftmt.progress import activity
 from graftmt.reports.card import model_card, pretrained_parts, scores_on_card
 from graftmt.scoring.metrics import score_corpus
+from graftmt.store.cache import size_of
 from graftmt.store.files import write_json, write_text
 from graftmt.store.hub import CARD
 from graftmt.store.outputs import output_folder
@@ -75,7 +76,7 @@ def export_checkpoint(
             raise UserError(f"Cannot export {name}: {reason}. `graftmt translate` runs it on transformers.") from None
         card = model_card(folder, export.tokenizers, pretrained_parts([name]), scores_on_card(checkpoint), report)
         write_text(folder / CARD, card)
-    return {"output": str(output), **report, "megabytes": _megabytes(output)}
+    return {"output": str(output), **report, "megabytes": size_of(output) / 1e6}
 
 
 @dataclass
@@ -138,14 +139,10 @@ class _Export:
         start = time.perf_counter()
         texts = _texts(translator, sources)
         figures = {"sentences_per_second": len(sources) / (time.perf_counter() - start)}
-        figures |= {"megabytes": _megabytes(self.folder), "beams": self.settings["num_beams"]}
+        figures |= {"megabytes": size_of(self.folder) / 1e6, "beams": self.settings["num_beams"]}
         if (pairs := self.validation) and sources == pairs.sources:
             figures["bleu"] = score_corpus(texts, pairs.references, pairs.target_lang, ["bleu"])["bleu"]
         return texts, figures
-
-
-def _megabytes(folder: Path) -> float:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
 
 
 def _texts(translator: Translator, sentences: list[str]) -> list[str]:
